@@ -1,0 +1,163 @@
+"""Callbacks for any SB3 algorithm that trains a `TranslationPolicy`."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from agents.base import SentenceAgent
+from nmt_env.envs.task import Task
+from nmt_env.errors import InputError
+from nmt_env.models.hardware import mixed_precision
+from nmt_env.models.network import Network
+from nmt_env.rewards.learned import LearnedReward
+from nmt_env.search.paths import score_paths
+from nmt_env.search.sampling import sample
+from nmt_env.search.translation import translate
+from nmt_env.text.corpus import Pair, sides
+from nmt_env.text.lines import chunks
+from nmt_env.training import ranks
+from nmt_env.training.episodes import Episodes, Refit
+from nmt_env.training.logs import code_block
+from nmt_env.training.selection import Best, DevSet, Evaluation
+
+logger = logging.getLogger(__name__)
+
+HACKING_CHRF = 2.0  # a fall below the start, in chrF, that noise does not explain
+
+
+class Periodic(BaseCallback):
+    """Acts `times` times, evenly through `learn`, between an update and the next rollout."""
+
+    def __init__(self, times: int) -> None:
+        super().__init__()
+        self.times, self.done = times, 0
+        self.progress: float | None = None  # set it to override the share of time steps done
+
+    @property
+    def network(self) -> Network:
+        return self.model.policy.network  # type: ignore[return-value]
+
+    @property
+    def task(self) -> Task:
+        return self.training_env.get_attr("task", [0])[0]
+
+    def act(self) -> None:
+        raise NotImplementedError
+
+    def _on_rollout_start(self) -> None:
+        progress = self.progress
+        if progress is None:
+            progress = self.model.num_timesteps / max(1, self.model._total_timesteps)
+        if self.done <= progress * self.times and self.done < self.times:
+            self.done = int(progress * self.times) + 1
+            self.act()
+
+    def _on_step(self) -> bool:
+        return True
+
+
+class DevCallback(Periodic):
+    """Judges greedy translations of the dev set, and ends with the policy at its best.
+
+    The untrained policy counts. Training stops if, twice running, the reward stands above its
+    start while chrF has fallen: the policy has then found a fault in the reward.
+    """
+
+    def __init__(self, dev: Sequence[tuple[str, str]], times: int = 8) -> None:
+        super().__init__(times)
+        self.best = Best()
+        self.first_outputs: list[str] = []
+        self.strikes = 0
+        self._pairs = [Pair(*pair) for pair in dev]
+
+    @property
+    def stopped(self) -> bool:
+        return self.strikes >= 2
+
+    def act(self) -> None:
+        evaluation, outputs, first_reward = ranks.from_writer(self._evaluate)
+        self.first_outputs = self.first_outputs or outputs
+        self.best.offer(self.network, evaluation, self.model.num_timesteps)
+        scores, first_chrf = evaluation.scores, self.best.history[0]["chrf"]
+        for name, value in scores.items():
+            self.logger.record(f"dev/{name}", value)
+        samples = code_block(evaluation.samples)
+        self.logger.record("dev/samples", samples, exclude=("stdout", "log", "csv", "json"))
+        self.logger.dump(self.model.num_timesteps)
+        hacked = scores["reward"] > first_reward and scores["chrf"] < first_chrf - HACKING_CHRF
+        self.strikes = self.strikes + 1 if hacked else 0
+        if self.stopped:
+            logger.warning(
+                "stopping: the reward rose from %.2f to %.2f while dev chrF fell from %.1f to %.1f, "
+                "so the policy is exploiting the reward. The best policy on dev is kept",
+                *(first_reward, scores["reward"], first_chrf, scores["chrf"]),
+            )
+
+    def _init_callback(self) -> None:
+        self._dev = DevSet(self.network, self._pairs)
+
+    def _on_step(self) -> bool:
+        return not self.stopped
+
+    def _on_training_end(self) -> None:
+        if not self.stopped:
+            self.act()
+        self.best.restore(self.network)
+
+    def _evaluate(self) -> tuple[Evaluation, list[str], float]:
+        with mixed_precision(self.network.device):
+            outputs = translate(self.network, self._dev.sources, beam=1)
+            evaluation = self._dev.judge(outputs)
+            evaluation.scores["reward"] = self._reward(outputs)
+            # Refitting moves the reward's scale, so the start is scored again with today's.
+            return evaluation, outputs, self._reward(self.first_outputs or outputs)
+
+    def _reward(self, outputs: list[str]) -> float:
+        task, dev = self.task, self._dev
+        rows = zip(dev.sources, dev.references, dev.examples, outputs, strict=True)
+        kept = [row for row in rows if len(row[2][0]) <= task.max_length][:300]
+        sentences = [task.sentence(source, reference) for source, reference, _, _ in kept]
+        paths = task.vocabulary.encode([output for *_, output in kept])
+        return float(np.mean([sum(row) for row in task.score_episodes(sentences, paths)] or [0.0]))
+
+
+class RefitCallback(Periodic):
+    """Hands the policy's episodes on held-out `pairs` to `refit`, and has the environment pay the
+    weights that come back. Between refits the reward is frozen."""
+
+    def __init__(self, refit: Refit, pairs: Sequence[Pair], times: int = 8, samples: int = 4) -> None:
+        super().__init__(times)
+        self._refit, self._samples = refit, samples
+        self._sources, self._references = sides(pairs)
+
+    def act(self) -> None:
+        reward = self.task.reward
+        if not isinstance(reward, LearnedReward):
+            raise InputError("only a learned reward can be refitted")
+        weights = ranks.from_writer(lambda: dict(self._refit(self._episodes(), reward.weights)))
+        self.pay(weights)
+        for name, value in weights.items():
+            self.logger.record(f"weights/{name}", value)
+
+    def pay(self, weights: dict[str, Any]) -> None:
+        for task in set(self.training_env.get_attr("task")):
+            task.set_weights(weights)
+
+    def _episodes(self) -> list[Episodes]:
+        network, count = self.network, self._samples
+        vocabulary, scorer = network.vocabulary, network.scorer(self.model.policy.temperature)  # type: ignore[arg-type]
+        encoded = vocabulary.encode(self._sources, source=True)
+        ranks.reseed(self.model.seed or 0, self.model.num_timesteps)
+        with mixed_precision(network.device):
+            groups = [vocabulary.decode(group) for group in sample(scorer, encoded, count, self.task.max_length)]
+            texts = [t for gold, group in zip(self._references, groups, strict=True) for t in (gold, *group)]
+            repeated = [tokens for tokens in encoded for _ in range(count + 1)]
+            log_q = chunks(score_paths(scorer, repeated, vocabulary.encode(texts)), count + 1)
+            if isinstance(self.model, SentenceAgent):
+                outputs = self.model.outputs(self._sources)
+            else:
+                outputs = translate(network, self._sources, beam=1)
+        return list(map(Episodes, outputs, groups, log_q))

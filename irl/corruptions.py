@@ -1,0 +1,74 @@
+"""Bad translations made from good ones: outputs that a beam never visits but a policy finds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+
+from nmt_env.text.corpus import Pair
+
+KINDS = ("empty", "generic", "copied", "misaligned", "repeated", "truncated", "swapped")
+
+
+class Corrupter:
+    """Draws other lines, words and one generic sentence from the targets of `pairs`."""
+
+    def __init__(self, pairs: Sequence[Pair], seed: int = 0) -> None:
+        self._rng = Random(seed)
+        self._targets = [pair.target for pair in pairs]
+        # Scripts written without spaces are corrupted by the character.
+        spaces = sum(text.count(" ") for text in self._targets)
+        self._joiner = " " if 20 * spaces > sum(map(len, self._targets)) else ""
+        words = [word for text in self._targets for word in self._split(text)]
+        counts = Counter(words)
+        # Content words: what is left after the commonest words, which make up 45% of the text.
+        self._function_words, covered = set[str](), 0
+        for word, count in counts.most_common():
+            if (covered := covered + count) > 0.45 * len(words):
+                break
+            self._function_words.add(word)
+        self._content = [word for word in words if self._is_content(word)]
+        # Short, and made of common words.
+        self._generic = min(self._targets, key=lambda t: sum(counts[w] ** -0.25 for w in self._split(t)))
+
+    def corrupt(self, pair: Pair, kind: str) -> str | None:
+        """None where this kind cannot change the target."""
+        words, join = self._split(pair.target), self._joiner.join
+        match kind:
+            case "empty":
+                text = ""
+            case "generic":
+                text = self._generic
+            case "copied":
+                text = pair.source
+            case "misaligned":
+                text = self._rng.choice(self._targets)
+            case "repeated":
+                start = self._rng.randrange(max(1, len(words) - 2))
+                text = join(words[:start] + 2 * words[start : start + 3] + words[start:])
+            case "truncated":
+                text = join(words[: len(words) // 2])
+            case "swapped":
+                text = join(self._swap(words))
+            case _:
+                raise ValueError(f"unknown corruption {kind!r}")
+        return None if text == pair.target else text
+
+    def all_kinds(self, pair: Pair) -> dict[str, str]:
+        texts = {kind: self.corrupt(pair, kind) for kind in KINDS}
+        return {kind: text for kind, text in texts.items() if text is not None}
+
+    def _swap(self, words: list[str]) -> list[str]:
+        """Replace one content word by another that is capitalised alike."""
+        places = [index for index, word in enumerate(words) if self._is_content(word)]
+        if places and self._content:
+            place = self._rng.choice(places)
+            for other in self._rng.choices(self._content, k=20):
+                if other != words[place] and other[0].isupper() == words[place][0].isupper():
+                    return [*words[:place], other, *words[place + 1 :]]
+        return words
+
+    def _is_content(self, word: str) -> bool:
+        return word not in self._function_words and word[0].isalpha() and word[-1] not in ".,;:!?"
+
+    def _split(self, text: str) -> list[str]:
+        return text.split() if self._joiner else list(text)

@@ -1,0 +1,77 @@
+"""Estimators of Z: each picks the paths that the gold path is compared with, gold first."""
+
+from collections.abc import Sequence
+from itertools import accumulate, product
+
+import torch
+from torch import Tensor
+
+from nmt_env.errors import InputError
+from nmt_env.models.network import Scorer
+from nmt_env.search.beam import Beam, beam_search
+from nmt_env.search.decoding import length_cap
+from nmt_env.search.paths import Paths, action_scores, score_each_step
+from nmt_env.text.vocabulary import Tokens, Vocabulary
+
+MAX_ENUMERATED = 20_000
+
+
+def beam_candidates(
+    scorer: Scorer,
+    sources: Sequence[Tokens],
+    golds: Sequence[Tokens],
+    width: int,
+    *,
+    max_violation: bool = False,
+    max_length: int | None = None,
+) -> tuple[list[list[Tokens]], list[bool]]:
+    """The gold prefix and the beam at one step j, and whether all of gold survived.
+
+    Early update (Collins and Roark, 2004) takes the step at which gold falls out. Max-violation
+    (Huang et al., 2012) takes the step from there on at which the beam leads gold by most.
+    """
+    stop_with = None if max_violation else golds
+    beams = beam_search([scorer], sources, width, max_length=max_length, gold=stop_with)
+    survived = [beam.survival(gold) for beam, gold in zip(beams, golds, strict=True)]
+    steps = [min(length + 1, len(gold)) for length, gold in zip(survived, golds, strict=True)]
+    if max_violation:
+        steps = list(map(_worst_step, beams, score_each_step(scorer, sources, golds), steps))
+    whole = [length == len(gold) for length, gold in zip(survived, golds, strict=True)]
+    return list(map(_rivals, beams, golds, steps)), whole
+
+
+def _rivals(beam: Beam, gold: Tokens, step: int) -> list[Tokens]:
+    """Prefixes meet prefixes of their length, and finished paths meet finished paths."""
+    paths = beam.prefixes(step) if step < len(gold) else []
+    if paths:
+        gold = gold[:step]
+    return [gold, *(path.tokens for path in paths or beam.finished() if path.tokens != gold)]
+
+
+def _worst_step(beam: Beam, gold_steps: list[float], first: int) -> int:
+    totals = [0.0, *accumulate(gold_steps)]
+
+    def violation(step: int) -> float:
+        paths = beam.prefixes(step) if step < len(gold_steps) else beam.finished()
+        return paths[0].score - totals[step] if paths else -torch.inf
+
+    return max(range(first, len(totals)), key=violation)
+
+
+def all_paths(vocabulary: Vocabulary, max_length: int) -> list[Tokens]:
+    """Every path of at most `max_length` actions, end token included."""
+    words = sorted(set(range(vocabulary.size)) - {vocabulary.eos, *vocabulary.banned})
+    if sum(len(words) ** length for length in range(max_length)) > MAX_ENUMERATED:
+        raise InputError(f"exact Z lists every path, and here there are over {MAX_ENUMERATED}")
+    return [[*path, vocabulary.eos] for n in range(max_length) for path in product(words, repeat=n)]
+
+
+@torch.no_grad()
+def sampling_log_probs(
+    scorer: Scorer, hidden: Tensor, sources: Sequence[Tokens], paths: Paths, max_length: int | None
+) -> Tensor:
+    """(B, K) log q of paths under `sample`, which at the length cap ends with certainty."""
+    most = max_length or scorer.network.vocabulary.max_tokens
+    caps = torch.tensor([length_cap(source, most) for source in sources], device=hidden.device)
+    free = torch.arange(1, hidden.shape[2] + 1, device=hidden.device) != caps[:, None, None]
+    return (action_scores(scorer, hidden, paths) * free).sum(-1)

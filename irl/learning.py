@@ -1,0 +1,72 @@
+"""Learning a whole reward: judges, then step scores, then sentence-level weights."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from irl.config import RewardConfig
+from irl.filtering import fit_filter
+from irl.judges import train_judge
+from irl.pretraining import learn_vocabulary
+from irl.refitting import Refitter
+from irl.step_training import new_step_scores, train_steps
+from nmt_env.errors import InputError
+from nmt_env.models.builtin import BuiltinNetwork
+from nmt_env.models.network import Network
+from nmt_env.rewards.features import JUDGES, SURFACE, TextFunction, call_checked
+from nmt_env.rewards.learned import LearnedReward
+from nmt_env.text.corpus import Corpus, sides
+from nmt_env.training import ranks
+from nmt_env.training.examples import training_examples
+from nmt_env.training.loop import Workspace
+from nmt_env.training.selection import DevSet
+
+logger = logging.getLogger(__name__)
+
+
+def learn_reward(
+    network: Network,
+    corpus: Corpus,
+    config: RewardConfig | None = None,
+    *,
+    features: Mapping[str, TextFunction] | None = None,
+    workspace: Callable[[str], Workspace] = Workspace,
+) -> tuple[LearnedReward, dict[str, Any]]:
+    """Learn a reward on `network`, which is trained in place.
+
+    Args:
+        features: the user's own sentence-level features, whose weights are learned with the rest.
+        workspace: where each named part of the training keeps its checkpoint and logs.
+
+    Returns:
+        The reward, and a record of its dev `history` and its `feature_counts`.
+    """
+    config, features = config or RewardConfig(), dict(features or {})
+    for name, function in features.items():
+        if name in ("steps", "length", "bias", "disagreement", *SURFACE, *JUDGES):
+            raise InputError(f"the feature name {name!r} is taken")
+        call_checked(f"the feature {name}", function, *sides(corpus.held_out[:2]))
+    examples, dev = training_examples(network.vocabulary, corpus.train), DevSet(network, corpus.dev)
+    own = isinstance(network, BuiltinNetwork) or not config.judges
+    vocabulary = network.vocabulary if own else learn_vocabulary(corpus)
+    judges = {
+        name: train_judge(name, corpus, vocabulary, config, workspace(name))
+        for name in JUDGES
+        if name in config.judges
+    }
+    steps = new_step_scores(network, config)
+    best = train_steps(steps, examples, dev, config, workspace("step_scores"))
+    sources, targets = sides(corpus.train)
+    length_ratio = sum(map(len, targets)) / sum(map(len, sources))
+    reward = LearnedReward(steps, judges, features, length_ratio=length_ratio)
+
+    def fit() -> tuple[dict[str, float], dict[str, float], dict[str, dict[str, float]]]:
+        logger.info("fitting the sentence-level weights on %d held-out pairs", len(corpus.held_out))
+        refitter = Refitter(reward, corpus.held_out, config.seed)
+        weights = refitter.fit()
+        return weights, fit_filter(reward, refitter.pairs, config.seed), refitter.counts(weights)
+
+    weights, filter_weights, counts = ranks.from_writer(fit)
+    reward = replace(reward.with_weights(weights), filter_weights=filter_weights)
+    return reward, {"history": best.history, "best_step": best.step, "feature_counts": counts}

@@ -1,0 +1,1 @@
+"""The batched core, and its Gymnasium and SB3 faces."""

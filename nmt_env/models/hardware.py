@@ -1,0 +1,50 @@
+"""Which device and precision to compute in."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+import torch
+
+# oneDNN compiles a kernel for each shape. Its default cache is smaller than one epoch's shapes.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
+
+
+def default_device() -> torch.device:
+    """This process's GPU if there is one, else the CPU."""
+    if torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    return torch.device("cpu")
+
+
+@cache
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it and `NMT_IRL_FLOAT32` is not set. Emulation is slower."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        native = bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return torch.bfloat16 if native and not os.environ.get("NMT_IRL_FLOAT32") else torch.float32
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For training. Rewards and translations that users see are computed in float32."""
+    return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)
+
+
+def compute_dtype(tensor: torch.Tensor) -> torch.dtype:
+    """The dtype that products with `tensor` have at this point."""
+    kind = tensor.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else tensor.dtype
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc returning each large tensor to the kernel, which then faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 29)
+        libc.mallopt(mmap_threshold, 1 << 26)

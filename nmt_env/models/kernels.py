@@ -1,0 +1,130 @@
+"""Products, dropout and attention, each by the route that is fastest on the device."""
+
+import platform
+from functools import cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from nmt_env.models.hardware import compute_dtype
+
+MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
+_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+_SMALL = 1 << 20  # multiplications below which calling oneDNN costs more than it saves
+_NOISE = 1 << 22
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x W^T + b.
+
+    On x86 this runs on oneDNN in float32 too, which beats torch's default of MKL on AMD.
+    Rows are padded to few distinct counts, because oneDNN compiles a kernel for each.
+    """
+    rows = x.numel() // x.shape[-1]
+    if not (_ONEDNN and x.is_cpu) or x.dtype == torch.float64 or rows * weight.numel() < _SMALL:
+        return F.linear(x, weight, bias)
+    tracked = torch.is_grad_enabled()
+    multiple = min(32 if tracked else rows, 1 << max(0, rows.bit_length() - 4))
+    flat = x.reshape(rows, -1)
+    if padding := -rows % multiple:
+        flat = F.pad(flat, (0, 0, 0, padding))
+    if compute_dtype(x) != torch.float32:
+        y = F.linear(flat, weight, bias)
+    elif tracked:
+        y = _OneDnnProduct.apply(flat, weight)
+        y = y if bias is None else y + bias
+    else:
+        y = _onednn_linear(flat, weight, bias)
+    return (y[:rows] if padding else y).view(*x.shape[:-1], -1)
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn_linear(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        grad_x = _onednn_linear(grad, weight.T) if ctx.needs_input_grad[0] else None
+        return grad_x, transposed_product(grad, x) if ctx.needs_input_grad[1] else None
+
+
+def transposed_product(a: Tensor, b: Tensor) -> Tensor:
+    """a^T b, without a gradient: (N, A), (N, B) -> (A, B)."""
+    if not (_ONEDNN and a.is_cpu and a.dtype == torch.float32):
+        return a.T @ b
+    # oneDNN copies its first operand when that is transposed, so put the narrower one there.
+    return _onednn_linear(a.T, b.T) if a.shape[1] <= b.shape[1] else _onednn_linear(b.T, a.T).T
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """Dropout. The CPU draws random bits slowly, so there the mask is a slice of a stored one."""
+    if rate == 0:
+        return x
+    if not x.is_cpu or x.numel() > _NOISE // 2:
+        return F.dropout(x, rate)
+    start = int(torch.randint(_NOISE - x.numel(), ()))
+    return x * _noise(rate, x.dtype)[start : start + x.numel()].view(x.shape)
+
+
+@cache
+def _noise(rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(_NOISE, generator=torch.Generator().manual_seed(0)) >= rate
+    return (kept / (1 - rate)).to(dtype)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+    """softmax(scale q k^T + bias) v. At sentence lengths the CPU's fused kernel is the slower.
+
+    Args:
+        q: (N, H, T, d). k, v: (N, H, S, d). bias: broadcasts to (N, H, T, S).
+    """
+    if not q.is_cpu:
+        return F.scaled_dot_product_attention(q, k, v, bias, scale=scale)
+    q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
+    scores = _Similarity.apply(q, k) if torch.is_grad_enabled() else q @ k.mT
+    scores = scores * scale if bias is None else torch.add(bias, scores, alpha=scale)
+    if scores.shape[-1] >= 32:
+        return scores.softmax(-1) @ v
+    # Rows shorter than a vector register are not vectorised, but columns are.
+    columns = scores.flatten(0, 2).T.contiguous().softmax(0)
+    return columns.T.contiguous().view(scores.shape) @ v
+
+
+class _Similarity(torch.autograd.Function):
+    """q k^T. Autograd would give k a transposed gradient, which is slow to copy."""
+
+    @staticmethod
+    def forward(ctx: Any, q: Tensor, k: Tensor) -> Tensor:
+        ctx.save_for_backward(q, k)
+        return q @ k.mT
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        q, k = (part.to(grad.dtype) for part in ctx.saved_tensors)
+        return grad @ k, grad.mT @ q
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)  # (N, T, D) -> (N, H, T, d)
+
+
+def merge_heads(x: Tensor) -> Tensor:
+    return x.transpose(1, 2).flatten(2)  # (N, H, T, d) -> (N, T, D)
+
+
+def padding_bias(valid: Tensor, dtype: torch.dtype) -> Tensor:
+    return (~valid[:, None, None]).to(dtype) * MASKED  # (B, S) -> (B, 1, 1, S)
+
+
+def causal_bias(new: int, past: int, like: Tensor) -> Tensor | None:
+    """(new, past + new): hides later positions. One new position has nothing to hide."""
+    return like.new_full((new, past + new), MASKED).triu(past + 1) if new > 1 else None

@@ -1,0 +1,1 @@
+"""Loading a reward and paying it."""

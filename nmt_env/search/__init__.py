@@ -1,0 +1,1 @@
+"""Beam search, sampling, and scoring of given paths."""

@@ -1,0 +1,1 @@
+"""Corpora, vocabularies and metrics. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""What `irl` and `agents` share: optimiser, likelihood loss, checkpoints, logs and ranks."""

@@ -1,0 +1,60 @@
+"""Judging a model on dev, and keeping the best one seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from nmt_env.models.hardware import mixed_precision
+from nmt_env.models.network import Network
+from nmt_env.text.corpus import Pair, sides
+from nmt_env.text.metrics import corpus_scores, tokenizer_for
+from nmt_env.training.examples import short_enough
+from nmt_env.training.logs import format_samples
+
+DEV_PAIRS = 2000  # more add time, and little precision
+
+
+class Evaluation(NamedTuple):
+    scores: dict[str, float]
+    merit: float  # the checkpoint with the highest is kept
+    samples: str = ""
+
+
+class DevSet:
+    def __init__(self, network: Network, pairs: Sequence[Pair]) -> None:
+        kept = short_enough(network.vocabulary, pairs[:DEV_PAIRS], "dev")
+        self.sources, self.references = sides(kept)
+        self.examples = list(kept.values())
+        self._tokenize, self._device = tokenizer_for(network.languages[1]), network.device
+
+    def judge(self, outputs: Sequence[str]) -> Evaluation:
+        """The merit is BLEU + chrF: either alone is noisier."""
+        scores = corpus_scores(outputs, self.references, self._tokenize)
+        samples = format_samples(self.sources, outputs, self.references)
+        return Evaluation(scores, scores["bleu"] + scores["chrf"], samples)
+
+    def evaluate(self, translate: Callable[[list[str]], Sequence[str]]) -> Evaluation:
+        with mixed_precision(self._device):
+            return self.judge(translate(self.sources))
+
+
+@dataclass
+class Best:
+    """The weights with the highest merit so far, and every evaluation."""
+
+    merit: float = -float("inf")
+    step: int = 0
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    def offer(self, module: nn.Module, evaluation: Evaluation, step: int) -> None:
+        self.history.append({"step": step, **evaluation.scores})
+        if evaluation.merit > self.merit:
+            self.merit, self.step = evaluation.merit, step
+            self.weights = {k: v.to("cpu", copy=True) for k, v in module.state_dict().items()}
+
+    def restore(self, module: nn.Module) -> None:
+        if self.weights:
+            module.load_state_dict(self.weights)

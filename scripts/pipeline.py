@@ -1,0 +1,112 @@
+"""The stages joined into one run."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from agents.config import AgentConfig, TrainingConfig
+from irl.config import PretrainConfig, RewardConfig
+from irl.judges import train_judge
+from irl.pretraining import learn_vocabulary
+from irl.probing import probe
+from nmt_env.models.folder import write_json
+from nmt_env.rewards.folder import load_reward
+from nmt_env.text.corpus import Corpus
+from nmt_env.text.vocabulary import SubwordVocabulary
+from nmt_env.training import ranks
+from nmt_env.training.examples import short_enough
+from nmt_env.training.loop import Workspace
+from nmt_env.training.selection import DEV_PAIRS
+
+from . import assessment, report, stages, tables, workers
+from .options import read_features
+
+logger = logging.getLogger(__name__)
+
+PACKAGES = ("nmt-irl", "torch", "gymnasium", "stable-baselines3", "sacrebleu", "sentencepiece")
+
+
+def run(
+    corpus: Corpus,
+    pretraining: PretrainConfig,
+    reward: RewardConfig,
+    training: TrainingConfig,
+    agent: AgentConfig,
+    out: stages.Output,
+    features: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Returns what `results.json` holds. Finished stages are not repeated."""
+    functions, folder = read_features(list(features)), out.folder
+    vocabulary = learn_vocabulary(corpus, pretraining.vocabulary_size)
+    configs = {"pretraining": pretraining, "reward": reward, "training": training, "agent": agent}
+    settings = {name: asdict(config) for name, config in configs.items()}
+    with out.stage(corpus, {}, **settings, features=features) as stage:
+        if stage.results is not None:
+            return stage.results
+        logger.info(
+            "%s %s: %d training pairs, %d held out, %d untranslated sources, %d subwords",
+            *(corpus.name, corpus.pair, len(corpus.train), len(corpus.held_out)),
+            *(len(corpus.mono), vocabulary.size),
+        )
+
+        def output(name: str, row: int = 0) -> stages.Output:
+            return stages.Output(folder / name, tensorboard=folder / "tensorboard", row=row)
+
+        deeper = replace(pretraining, architecture="transformer", seed=(pretraining.seed + 1) % 2**32)
+        translators = {
+            "base": partial(stages.pretrain_stage, corpus, pretraining, output("base")),
+            "start": partial(stages.pretrain_stage, corpus, deeper, output("start", 1)),
+        }
+        # The judges leave finished checkpoints, which the reward stage picks up.
+        judges = [
+            partial(_train_judge, name, corpus, vocabulary.proto, reward, stage.workspace(name, row))
+            for row, name in enumerate(reversed(reward.judges), 2)
+        ]
+        workers.run_all([*translators.values(), *judges])
+        records = {name: finished() for name, finished in translators.items()}
+        base, learned, start = (str(folder / name) for name in ("base", "reward", "start"))
+        records["reward"] = stages.reward_stage(corpus, reward, output("reward"), base, features, stage.workspace)
+        dev = list(short_enough(vocabulary, corpus.dev[:DEV_PAIRS], "dev"))
+        probed = ranks.from_writer(lambda: probe(load_reward(learned, features=functions), dev))
+        logger.info("\nThe reward, probed on dev:\n%s\n", tables.probe_table(probed))
+        records["policy"] = stages.agent_stage(corpus, training, agent, output("policy"), start, learned, features)
+        results = {
+            "corpus": _describe(corpus),
+            "settings": settings,
+            "versions": {package: version(package) for package in PACKAGES},
+            "probe": probed,
+            "stages": records,
+        }
+        return stage.finish(ranks.from_writer(lambda: _conclude(folder, corpus, results, functions)))
+
+
+def summary(results: dict[str, Any]) -> str:
+    corpus = results["corpus"]
+    parts = [
+        f"{corpus['name']} {corpus['pair']}, {name} (p is against the first row)\n{tables.systems_table(scores)}"
+        for name, scores in results["scores"].items()
+    ]
+    return "\n\n".join([*parts, tables.signatures(next(iter(results["scores"].values())))])
+
+
+def _train_judge(name: str, corpus: Corpus, proto: bytes, config: RewardConfig, workspace: Workspace) -> None:
+    train_judge(name, corpus, SubwordVocabulary(proto), config, workspace)
+
+
+def _describe(corpus: Corpus) -> dict[str, Any]:
+    splits = {"train": corpus.train, "held_out": corpus.held_out, "dev": corpus.dev, **corpus.tests}
+    lines = {name: len(pairs) for name, pairs in splits.items()} | {"mono": len(corpus.mono)}
+    described = {"name": corpus.name, "pair": corpus.pair, "lines": lines}
+    return {**described, "dropped_empty": corpus.dropped, "sha256": corpus.checksums()}
+
+
+def _conclude(folder: Path, corpus: Corpus, results: dict[str, Any], features: dict[str, Any]) -> dict[str, Any]:
+    logger.info("translating the test sets")
+    results = results | assessment.assess(folder, corpus, load_reward(folder / "reward", features=features))
+    report.write_report(folder / "report.html", results)
+    write_json(folder / "results.json", results)
+    return {key: results[key] for key in ("corpus", "scores")}
