@@ -165,7 +165,10 @@ class SentenceAgent(OnPolicyAlgorithm):
         """The rollout's sources: each pass over the environment's has an order of its own."""
         if not (size := len(self.task)):
             raise InputError("the environment has no sentences: make it with data=")
-        places = (divmod(place, size) for place in range(self.rollouts * count, (self.rollouts + 1) * count))
+        places = (
+            divmod(place, size)
+            for place in range(self.rollouts * count, (self.rollouts + 1) * count)
+        )
         return [int(_permutation(self.stream, epoch, size)[place]) for epoch, place in places]
 
     def _sentences(self, indices: Sequence[int]) -> list[Sentence]:

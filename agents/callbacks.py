@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from nmt_env.training.selection import Best, DevSet, Evaluation
 
 logger = logging.getLogger(__name__)
 
+REFIT_SAMPLES = 3  # for each held-out source
 HACKING_CHRF = 2.0  # a fall below the start, in chrF, that noise does not explain
 
 
@@ -126,19 +128,26 @@ class DevCallback(Periodic):
 
 class RefitCallback(Periodic):
     """Hands the policy's episodes on held-out `pairs` to `refit`, and has the environment pay the
-    weights that come back. Between refits the reward is frozen."""
+    weights that come back. Between refits the reward is frozen.
 
-    def __init__(self, refit: Refit, pairs: Sequence[Pair], times: int = 8, samples: int = 4) -> None:
+    Args:
+        repeats: refits in a row, for an agent whose outputs follow the weights without training.
+    """
+
+    def __init__(
+        self, refit: Refit, pairs: Sequence[Pair], times: int = 8, repeats: int = 1
+    ) -> None:
         super().__init__(times)
-        self._refit, self._samples = refit, samples
+        self._refit, self._repeats = refit, repeats
         self._sources, self._references = sides(pairs)
 
     def act(self) -> None:
-        reward = self.task.reward
-        if not isinstance(reward, LearnedReward):
+        if not isinstance(self.task.reward, LearnedReward):
             raise InputError("only a learned reward can be refitted")
-        weights = ranks.from_writer(lambda: dict(self._refit(self._episodes(), reward.weights)))
-        self.pay(weights)
+        weights = dict(self.task.reward.weights)
+        for _ in range(self._repeats):
+            weights = ranks.from_writer(partial(self._refitted, weights))
+            self.pay(weights)
         for name, value in weights.items():
             self.logger.record(f"weights/{name}", value)
 
@@ -146,14 +155,24 @@ class RefitCallback(Periodic):
         for task in set(self.training_env.get_attr("task")):
             task.set_weights(weights)
 
+    def _refitted(self, weights: dict[str, float]) -> dict[str, float]:
+        return dict(self._refit(self._episodes(), weights))
+
     def _episodes(self) -> list[Episodes]:
-        network, count = self.network, self._samples
+        network, count = self.network, REFIT_SAMPLES
         vocabulary, scorer = network.vocabulary, network.scorer(self.model.policy.temperature)  # type: ignore[arg-type]
         encoded = vocabulary.encode(self._sources, source=True)
         ranks.reseed(self.model.seed or 0, self.model.num_timesteps)
         with mixed_precision(network.device):
-            groups = [vocabulary.decode(group) for group in sample(scorer, encoded, count, self.task.max_length)]
-            texts = [t for gold, group in zip(self._references, groups, strict=True) for t in (gold, *group)]
+            groups = [
+                vocabulary.decode(group)
+                for group in sample(scorer, encoded, count, self.task.max_length)
+            ]
+            texts = [
+                t
+                for gold, group in zip(self._references, groups, strict=True)
+                for t in (gold, *group)
+            ]
             repeated = [tokens for tokens in encoded for _ in range(count + 1)]
             log_q = chunks(score_paths(scorer, repeated, vocabulary.encode(texts)), count + 1)
             if isinstance(self.model, SentenceAgent):

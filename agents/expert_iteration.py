@@ -60,8 +60,13 @@ class ExpertIteration(SentenceAgent):
             sources = [sentence.tokens for sentence in sentences]
             lists = n_best(scorers, sources, self.config.candidates or 1, task.max_length)
             repeated = [s for s, paths in zip(sentences, lists, strict=True) for _ in paths]
-            endings = iter(task.ending(repeated, [path.tokens for paths in lists for path in paths]))
-        totals = [[(path.tokens, weight * path.score + next(endings)) for path in paths] for paths in lists]
+            endings = iter(
+                task.ending(repeated, [path.tokens for paths in lists for path in paths])
+            )
+        totals = [
+            [(path.tokens, weight * path.score + next(endings)) for path in paths]
+            for paths in lists
+        ]
         return [max(candidates, key=lambda candidate: candidate[1]) for candidates in totals]
 
     def outputs(self, sources: list[str]) -> list[str]:
@@ -104,7 +109,9 @@ class ExpertIteration(SentenceAgent):
         sources, policy = [source for source, _ in self.rollout[:32]], self.policy.network
         with mixed_precision(policy.device):
             paths = [path for (path,) in sample(policy.scorer(), sources, 1)]
-            now, start = (sum(score_paths(n.scorer(), sources, paths)) for n in (policy, self.anchor))
+            now, start = (
+                sum(score_paths(n.scorer(), sources, paths)) for n in (policy, self.anchor)
+            )
         self.logger.record("train/entropy", -now / sum(map(len, paths)))
         self.logger.record("train/kl", (now - start) / len(paths))
 

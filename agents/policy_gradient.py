@@ -58,7 +58,9 @@ class PolicyGradientAgent(SentenceAgent):
             groups = sample(scorer, sources, config.candidates, task.max_length)
             paths, episodes = Paths.of(groups, device), [path for group in groups for path in group]
             paid = task.score_episodes([s for s in sentences for _ in groups[0]], episodes)
-            anchor = step_scores(self.anchor.scorer(temperature), sources, paths) if config.kl else None
+            anchor = (
+                step_scores(self.anchor.scorer(temperature), sources, paths) if config.kl else None
+            )
         flat = torch.tensor([reward for row in paid for reward in row], device=device)
         rewards = flat.new_zeros(paths.mask.shape).masked_scatter(paths.mask, flat)
         self.rollout = Rollout(sources, paths, rewards, anchor)
@@ -80,7 +82,9 @@ class PolicyGradientAgent(SentenceAgent):
         network, mask = self.policy.network, rollout.paths.mask
         with mixed_precision(network.device):
             hidden = hidden_states(network, network.start(rollout.sources), rollout.paths)
-            log_probs = action_scores(network.scorer(self.policy.temperature), hidden, rollout.paths)
+            log_probs = action_scores(
+                network.scorer(self.policy.temperature), hidden, rollout.paths
+            )
         values = self.policy.values(hidden)[..., 0] * mask
         if rollout.old_log_probs is None:
             rollout.old_log_probs, rollout.old_values = log_probs.detach(), values.detach()
@@ -95,7 +99,10 @@ class PolicyGradientAgent(SentenceAgent):
         if not self.examples:
             return
         rng = np.random.default_rng([self.stream, self._n_updates])
-        batch = [self.examples[i] for i in rng.integers(len(self.examples), size=self.config.batch_size or 1)]
+        batch = [
+            self.examples[i]
+            for i in rng.integers(len(self.examples), size=self.config.batch_size or 1)
+        ]
         if share := ranks.shard(batch):
             network = self.policy.network
             with mixed_precision(network.device):
@@ -115,7 +122,9 @@ class GRPO(PolicyGradientAgent):
     """REINFORCE, with returns normalised within each source's samples."""
 
     def loss(self, rollout: Rollout, log_probs: Tensor, values: Tensor) -> Tensor:
-        return losses.policy_gradient(log_probs, losses.group_normalised(rollout.returns)[..., None])
+        return losses.policy_gradient(
+            log_probs, losses.group_normalised(rollout.returns)[..., None]
+        )
 
 
 class MinimumRisk(PolicyGradientAgent):
@@ -134,10 +143,15 @@ class SentenceA2C(PolicyGradientAgent):
     def loss(self, rollout: Rollout, log_probs: Tensor, values: Tensor) -> Tensor:
         assert rollout.old_values is not None
         mask, old = rollout.paths.mask, rollout.old_values
-        advantages = losses.generalised_advantages(rollout.rewards, old, mask, self.config.gae_lambda)
+        advantages = losses.generalised_advantages(
+            rollout.rewards, old, mask, self.config.gae_lambda
+        )
         value_loss = (values - (advantages + old)).square()[mask].sum()
         # The value head is apart from the translator. Scaled down, it leaves clipping to the policy.
-        return self._actor_loss(rollout, log_probs, losses.whiten(advantages, mask)) + 1e-3 * value_loss
+        return (
+            self._actor_loss(rollout, log_probs, losses.whiten(advantages, mask))
+            + 1e-3 * value_loss
+        )
 
     def _actor_loss(self, rollout: Rollout, log_probs: Tensor, advantages: Tensor) -> Tensor:
         return losses.policy_gradient(log_probs, advantages)

@@ -2,36 +2,25 @@
 
 import textwrap
 import time
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sb3_contrib import MaskablePPO
-from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecEnv
 
 from agents.base import SentenceAgent
 from agents.callbacks import DevCallback, Periodic, RefitCallback
-from agents.expert_iteration import ExpertIteration
-from agents.kl_anchor import KLAnchor
-from agents.policy import TranslationPolicy
-from agents.policy_gradient import GRPO, RLOO, MinimumRisk, SentenceA2C, SentencePPO
-from nmt_env.errors import InputError, TrainingError
-from nmt_env.models.network import Network
-from nmt_env.text.corpus import Corpus, Pair
-from nmt_env.training import ranks
+from nmt_env.errors import TrainingError
 from nmt_env.training.checkpoint import Checkpoint
-from nmt_env.training.episodes import Refit
 from nmt_env.training.logs import Log, percent_bar
 from nmt_env.training.loop import Budget, Workspace
 from nmt_env.training.selection import Best
 
-STOCK_ROUND = 8  # rollouts after which a stock algorithm's episodes restart, so a checkpoint holds none
+STOCK_ROUND = (
+    8  # rollouts after which a stock algorithm's episodes restart, so a checkpoint holds none
+)
 
 
 def reward_weights(model: Any) -> dict[str, float]:
@@ -46,7 +35,9 @@ class _Writer(KVWriter):
     def __init__(self, log: Log) -> None:
         self._log = log
 
-    def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
+    ) -> None:
         for key, value in key_values.items():
             if isinstance(value, str):
                 self._log.text(key, textwrap.dedent(value), step)
@@ -61,7 +52,12 @@ class Supervisor(BaseCallback):
     """Calls the dev and refit callbacks itself, because they must act before a checkpoint."""
 
     def __init__(
-        self, budget: Budget, seed: int, workspace: Workspace, dev: DevCallback, refitter: RefitCallback | None
+        self,
+        budget: Budget,
+        seed: int,
+        workspace: Workspace,
+        dev: DevCallback,
+        refitter: RefitCallback | None,
     ) -> None:
         super().__init__()
         self._budget, self._seed, self._workspace = budget, seed, workspace

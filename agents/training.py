@@ -1,35 +1,28 @@
 """One agent's training run: which algorithm, and for how long."""
 
-import textwrap
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
-from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from agents.base import SentenceAgent
-from agents.callbacks import DevCallback, Periodic, RefitCallback
+from agents.callbacks import DevCallback, RefitCallback
 from agents.config import STOCK, AgentConfig, TrainingConfig
 from agents.expert_iteration import ExpertIteration
 from agents.kl_anchor import KLAnchor
 from agents.policy import TranslationPolicy
 from agents.policy_gradient import GRPO, RLOO, MinimumRisk, SentenceA2C, SentencePPO
 from agents.supervisor import Supervisor, reward_weights
-from nmt_env.errors import InputError, TrainingError
+from nmt_env.errors import InputError
 from nmt_env.models.network import Network
 from nmt_env.text.corpus import Corpus, Pair
 from nmt_env.training import ranks
-from nmt_env.training.checkpoint import Checkpoint
 from nmt_env.training.episodes import Refit
-from nmt_env.training.logs import Log, percent_bar
 from nmt_env.training.loop import Budget, Workspace
 from nmt_env.training.selection import Best
 
@@ -72,16 +65,21 @@ def train_agent(
     model = _build(env, corpus, config, agent or AgentConfig())
     dev = DevCallback(corpus.dev, config.evaluations)
     # Expert iteration searches each source once, so later refits would change little.
-    default_refits = 1 if isinstance(model, ExpertIteration) else 8
+    default_refits, repeats = (1, 3) if isinstance(model, ExpertIteration) else (8, 1)
     refits = default_refits if config.refits is None else config.refits
-    refitter = RefitCallback(*refit, refits) if refit and refits else None
+    refitter = RefitCallback(*refit, refits, repeats) if refit and refits else None
     budget = Budget(_rollouts(model, config), config.minutes)
     Supervisor(budget, config.seed, workspace, dev, refitter).run(model)
     return TrainedAgent(dev.network, dev.best, reward_weights(model), dev.stopped)
 
 
-def _build(env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConfig) -> OnPolicyAlgorithm:
-    shared: dict[str, Any] = {"policy_kwargs": {"temperature": config.temperature}, "seed": config.seed}
+def _build(
+    env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConfig
+) -> OnPolicyAlgorithm:
+    shared: dict[str, Any] = {
+        "policy_kwargs": {"temperature": config.temperature},
+        "seed": config.seed,
+    }
     if config.algo not in STOCK:
         if config.algo == "expert-iteration":
             agent = replace(agent, batch_size=agent.batch_size or corpus.batch_size)
@@ -90,13 +88,27 @@ def _build(env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConf
         raise InputError(f"{config.algo} runs in one process, and cannot mix in references")
     anchored = KLAnchor(env, 0.05 if agent.kl is None else agent.kl)
     rate = 2e-5 if agent.learning_rate is None else agent.learning_rate
-    shared |= {"gamma": 1.0, "gae_lambda": agent.gae_lambda, "n_steps": STOCK_STEPS, "learning_rate": rate}
+    shared |= {
+        "gamma": 1.0,
+        "gae_lambda": agent.gae_lambda,
+        "n_steps": STOCK_STEPS,
+        "learning_rate": rate,
+    }
     if config.algo == "sb3-a2c":
-        model: Any = A2C(TranslationPolicy, anchored, use_rms_prop=False, normalize_advantage=True, **shared)
+        model: Any = A2C(
+            TranslationPolicy, anchored, use_rms_prop=False, normalize_advantage=True, **shared
+        )
     else:
         kind: Any = PPO if config.algo == "sb3-ppo" else MaskablePPO
         size = STOCK_STEPS * min(env.num_envs, agent.batch_size or 16)
-        model = kind(TranslationPolicy, anchored, batch_size=size, n_epochs=1, clip_range=agent.clip_range, **shared)
+        model = kind(
+            TranslationPolicy,
+            anchored,
+            batch_size=size,
+            n_epochs=1,
+            clip_range=agent.clip_range,
+            **shared,
+        )
     anchored.attach(model.policy)
     return model
 
@@ -107,7 +119,7 @@ def _rollouts(model: OnPolicyAlgorithm, config: TrainingConfig) -> int:
     if not sources:
         raise InputError("the environment has no sentences to train on")
     if isinstance(model, ExpertIteration):
-        default, each = min(10.0, max(2.0, 3 * (100_000 / sources) ** 0.3)), model.rollout_size
+        default, each = min(5.0, max(2.0, 3 * (100_000 / sources) ** 0.3)), model.rollout_size
     elif isinstance(model, SentenceAgent):
         default, each = min(2.0, SAMPLED_SOURCES / sources), model.config.batch_size or 1
     else:  # A sentence is about 16 steps.

@@ -31,7 +31,7 @@ class PretrainConfig(Settings):
         size = sum(len(pair.target.encode()) for pair in corpus.train)
         tier = sum(size > edge for edge in (300_000, 1_500_000, 10_000_000))
         recurrent, pairs = self.architecture == "recurrent", len(corpus.train)
-        epochs = round(min(20, max(3, 8 * (28_000 / pairs) ** 0.4)))
+        epochs = round(min(14, max(3, 8 * (28_000 / pairs) ** 0.4)))
         return replace(
             self,
             width=self.width or ((64, 192, 256, 384) if recurrent else (64, 128, 192, 320))[tier],
@@ -59,8 +59,12 @@ class RewardConfig(Settings):
     self_normalise: float = setting(
         0.0, "share of training spent first on making each log Z(s) zero", least=0, most=1
     )
-    learning_rate: float | None = setting(None, "the network's: 5e-5, or 4e-3 from scratch", least=0)
-    epochs: float | None = setting(None, "by default 300 updates, or 8 epochs from scratch", least=0)
+    learning_rate: float | None = setting(
+        None, "the network's: 5e-5, or 4e-3 from scratch", least=0
+    )
+    epochs: float | None = setting(
+        None, "by default 300 updates, or 8 epochs from scratch", least=0
+    )
     minutes: float | None = setting(None, "train the step scores for this long instead", least=0)
     batch_size: int = setting(32, "sentences in an update", least=1)
     max_length: int | None = setting(None, "of a path; exact Z needs it", least=1)

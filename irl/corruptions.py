@@ -28,7 +28,9 @@ class Corrupter:
             self._function_words.add(word)
         self._content = [word for word in words if self._is_content(word)]
         # Short, and made of common words.
-        self._generic = min(self._targets, key=lambda t: sum(counts[w] ** -0.25 for w in self._split(t)))
+        self._generic = min(
+            self._targets, key=lambda t: sum(counts[w] ** -0.25 for w in self._split(t))
+        )
 
     def corrupt(self, pair: Pair, kind: str) -> str | None:
         """None where this kind cannot change the target."""

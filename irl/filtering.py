@@ -28,6 +28,7 @@ def per_token_features(reward: LearnedReward, pairs: Sequence[Pair]) -> dict[str
     for name in features.keys() & {"steps", "right_to_left", "copied"}:
         features[name] = features[name] / length
     if "adequacy" in features:
+        features["inadequate"] = features["inadequate"] / source_length
         features["adequacy"] = features["adequacy"] / source_length
         # Dual conditional cross-entropy (Junczys-Dowmunt, 2018): a true pair is about as easy
         # in one direction as in the other.
@@ -53,14 +54,20 @@ def fit_filter(reward: LearnedReward, pairs: Sequence[Pair], seed: int = 0) -> d
     return dict(zip(named, weights.tolist(), strict=True))
 
 
-def filter_scores(reward: LearnedReward, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
+def filter_scores(
+    reward: LearnedReward, sources: Sequence[str], targets: Sequence[str]
+) -> list[float]:
     """From 0 to 1 for each pair. A pair with an empty side, or too long to score, gets 0."""
     if not reward.filter_weights:
         raise InputError("filtering needs a reward folder written by learn-reward")
     require_aligned("the source", len(sources), "the target", len(targets))
     pairs = list(map(Pair, map(clean, sources), map(clean, targets)))
     lengths = [max(map(len, example)) for example in encode_pairs(reward.vocabulary, pairs)]
-    usable = [i for i, pair in enumerate(pairs) if all(pair) and lengths[i] <= reward.vocabulary.max_tokens]
+    usable = [
+        i
+        for i, pair in enumerate(pairs)
+        if all(pair) and lengths[i] <= reward.vocabulary.max_tokens
+    ]
     scores = np.zeros(len(pairs))
     if usable:
         features = per_token_features(reward, [pairs[index] for index in usable])

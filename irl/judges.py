@@ -17,7 +17,9 @@ def train_judge(
     name: str, corpus: Corpus, vocabulary: Vocabulary, config: RewardConfig, workspace: Workspace
 ) -> Network:
     """A small Transformer, so that its errors differ from the recurrent network's."""
-    full = PretrainConfig(architecture="transformer", epochs=config.judge_epochs, seed=(config.seed + 2) % 2**32)
+    full = PretrainConfig(
+        architecture="transformer", epochs=config.judge_epochs, seed=(config.seed + 2) % 2**32
+    )
     full = full.sized_for(corpus)
     assert full.width and full.layers
     settings = replace(full, layers=full.layers - 1)
@@ -25,7 +27,10 @@ def train_judge(
         settings = replace(settings, width=max(64, full.width // 24 * 16), dropout=0.1)
     network, view = new_network(corpus, settings, vocabulary), JUDGES[name]
     train = [view(*example) for example in training_examples(vocabulary, corpus.train)]
-    dev = [view(*example) for example in short_enough(vocabulary, corpus.dev[:DEV_PAIRS], "dev").values()]
+    dev = [
+        view(*example)
+        for example in short_enough(vocabulary, corpus.dev[:DEV_PAIRS], "dev").values()
+    ]
     train_locally(network, train, dev, settings, workspace)
     if name == "adequacy":
         network.languages = corpus.languages[::-1]

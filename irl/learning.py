@@ -5,20 +5,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from irl.config import RewardConfig
 from irl.filtering import fit_filter
 from irl.judges import train_judge
+from irl.length import match_length
 from irl.pretraining import learn_vocabulary
 from irl.refitting import Refitter
 from irl.step_training import new_step_scores, train_steps
 from nmt_env.errors import InputError
 from nmt_env.models.builtin import BuiltinNetwork
+from nmt_env.models.hardware import mixed_precision
 from nmt_env.models.network import Network
-from nmt_env.rewards.features import JUDGES, SURFACE, TextFunction, call_checked
+from nmt_env.rewards.features import GUARDS, JUDGES, TextFunction, call_checked, judge_scores
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.text.corpus import Corpus, sides
+from nmt_env.text.corpus import Corpus, Pair, sides
 from nmt_env.training import ranks
-from nmt_env.training.examples import training_examples
+from nmt_env.training.examples import short_enough, training_examples
 from nmt_env.training.loop import Workspace
 from nmt_env.training.selection import DevSet
 
@@ -44,7 +48,7 @@ def learn_reward(
     """
     config, features = config or RewardConfig(), dict(features or {})
     for name, function in features.items():
-        if name in ("steps", "length", "bias", "disagreement", *SURFACE, *JUDGES):
+        if name in ("steps", "length", "bias", "disagreement", *GUARDS, *JUDGES):
             raise InputError(f"the feature name {name!r} is taken")
         call_checked(f"the feature {name}", function, *sides(corpus.held_out[:2]))
     examples, dev = training_examples(network.vocabulary, corpus.train), DevSet(network, corpus.dev)
@@ -56,17 +60,32 @@ def learn_reward(
         if name in config.judges
     }
     steps = new_step_scores(network, config)
+    held_out = list(short_enough(network.vocabulary, corpus.held_out, "held_out"))
+    if config.normalisation == "global" and config.scores == "residual" and not config.from_scratch:
+        # Training would find the word bonus anyway. Set first, it cannot pass for progress on dev.
+        bonus = ranks.from_writer(lambda: match_length(LearnedReward(steps), held_out, config.beam))
+        steps.theta["word"].data.fill_(bonus)
     best = train_steps(steps, examples, dev, config, workspace("step_scores"))
     sources, targets = sides(corpus.train)
     length_ratio = sum(map(len, targets)) / sum(map(len, sources))
-    reward = LearnedReward(steps, judges, features, length_ratio=length_ratio)
+    floor = _adequacy_floor(judges["adequacy"], held_out) if "adequacy" in judges else 0.0
+    reward = LearnedReward(steps, judges, features, length_ratio=length_ratio, adequacy_floor=floor)
 
     def fit() -> tuple[dict[str, float], dict[str, float], dict[str, dict[str, float]]]:
-        logger.info("fitting the sentence-level weights on %d held-out pairs", len(corpus.held_out))
-        refitter = Refitter(reward, corpus.held_out, config.seed)
+        logger.info("fitting the sentence-level weights on %d held-out pairs", len(held_out))
+        refitter = Refitter(reward, held_out, config.seed)
         weights = refitter.fit()
-        return weights, fit_filter(reward, refitter.pairs, config.seed), refitter.counts(weights)
+        with mixed_precision(network.device):
+            filter_weights = fit_filter(reward, held_out, config.seed)
+        return weights, filter_weights, refitter.counts(weights)
 
     weights, filter_weights, counts = ranks.from_writer(fit)
     reward = replace(reward.with_weights(weights), filter_weights=filter_weights)
     return reward, {"history": best.history, "best_step": best.step, "feature_counts": counts}
+
+
+def _adequacy_floor(judge: Network, pairs: list[Pair]) -> float:
+    """The adequacy for each source character that 97% of the references reach."""
+    sources, targets = sides(pairs)
+    scores = np.array(judge_scores("adequacy", judge, sources, targets))
+    return float(np.quantile(scores / [len(source) + 1 for source in sources], 0.03))

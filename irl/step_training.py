@@ -32,7 +32,9 @@ def new_step_scores(network: Network, config: RewardConfig) -> StepScores:
     network.requires_grad_(not last_layer)
     steps.theta["scale"].requires_grad_(not local and scores == "residual")
     for name in ("word", "state"):
-        steps.theta[name].requires_grad_(not local and (scores != "raw" or config.self_normalise > 0))
+        steps.theta[name].requires_grad_(
+            not local and (scores != "raw" or config.self_normalise > 0)
+        )
     return steps.eval()
 
 
@@ -122,7 +124,12 @@ def train_steps(
             return dev.evaluate(lambda sources: translate(steps.network, sources, config.beam))
         return dev.evaluate(lambda sources: LearnedReward(steps).translate(sources, config.beam))
 
-    own = {"word": _WORD_RATE, "scale": _SCALE_RATE, "state": _STATE_RATE, "last_layer": _LAST_LAYER_RATE}
+    own = {
+        "word": _WORD_RATE,
+        "scale": _SCALE_RATE,
+        "state": _STATE_RATE,
+        "last_layer": _LAST_LAYER_RATE,
+    }
     rate = config.learning_rate
     optimiser = Optimiser(
         steps,

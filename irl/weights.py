@@ -70,11 +70,21 @@ def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, at_least_zero: Ten
     return weights
 
 
-def fit_weights(sets: Sequence[Candidates], prior: Tensor, at_least_zero: Tensor, strength: float = 1.0) -> Tensor:
-    """argmin of the sets' summed losses + strength |weights - prior|^2 / 2. Returns (F,)."""
+def fit_weights(
+    sets: Sequence[tuple[float, Candidates]],
+    start: Tensor,
+    free: Tensor,
+    at_least_zero: Tensor,
+    strength: float = 1.0,
+) -> Tensor:
+    """argmin over the `free` weights of sum share * loss(set) + strength |weights - start|^2 / 2.
 
-    def loss(weights: Tensor) -> Tensor:
-        penalty = strength * (weights - prior).square().sum() / 2
-        return sum((candidates.loss(weights) for candidates in sets), penalty)
+    Args:
+        sets: each with its share. start: (F,) float64. free, at_least_zero: (F,) bool.
+    """
 
-    return minimise(loss, prior, at_least_zero)
+    def loss(values: Tensor) -> Tensor:
+        weights, penalty = start.masked_scatter(free, values), (values - start[free]).square().sum()
+        return sum((share * own.loss(weights) for share, own in sets), strength * penalty / 2)
+
+    return start.masked_scatter(free, minimise(loss, start[free], at_least_zero[free]))

@@ -5,7 +5,9 @@ from importlib import import_module
 from typing import Any
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> tuple[Callable[[str], Any], list[str]]:
+def lazy_exports(
+    package: str, modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], list[str]]:
     """A package's `__getattr__` and `__all__`, from each module's space-separated names."""
     homes = {name: module for module, names in modules.items() for name in names.split()}
 

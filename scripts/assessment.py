@@ -23,7 +23,10 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
     """Write `translations/`. Returns `scores` by test set, `gains`, and the most `changed` lines."""
     base, start, policy = (load_network(folder / name) for name in ("base", "start", "policy"))
     dev = DevSet(base, corpus.dev)
-    beam = max((BEAM, REWARD_BEAM), key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"])
+    beam = max(
+        (BEAM, REWARD_BEAM),
+        key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"],
+    )
     baseline = f"base, beam {beam}"
     systems = {
         START: partial(translate, start, beam=1),
@@ -34,7 +37,9 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
         f"policy, beam {BEAM}": partial(translate, policy),
     }
     tests = {name: _translatable(reward, name, pairs) for name, pairs in corpus.tests.items()}
-    tests = {name: pairs for name, pairs in tests.items() if pairs} or {"dev": list(map(Pair, dev.sources, dev.references))}
+    tests = {name: pairs for name, pairs in tests.items() if pairs} or {
+        "dev": list(map(Pair, dev.sources, dev.references))
+    }
     tokenize, scores = tokenizer_for(corpus.languages[1]), {}
     pooled: dict[str, list[str]] = {system: [] for system in systems}
     (folder / "translations").mkdir(exist_ok=True)
@@ -42,7 +47,9 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
         sources, references = sides(pairs)
         outputs = {system: function(sources) for system, function in systems.items()}
         for system, lines in outputs.items():
-            path = folder / "translations" / f"{name}.{system.replace(',', '').replace(' ', '-')}.txt"
+            path = (
+                folder / "translations" / f"{name}.{system.replace(',', '').replace(' ', '-')}.txt"
+            )
             path.write_bytes("".join(f"{line}\n" for line in lines).encode())
             pooled[system] += lines
         scores[name] = compare(outputs, references, tokenize)
@@ -62,7 +69,9 @@ def _translatable(reward: LearnedReward, name: str, pairs: list[Pair]) -> list[P
     limit, examples = reward.vocabulary.max_tokens, encode_pairs(reward.vocabulary, pairs)
     kept = [pair for pair, (source, _) in zip(pairs, examples, strict=True) if len(source) <= limit]
     if len(kept) < len(pairs):
-        logger.warning("%s: %d sources over %d tokens are not scored", name, len(pairs) - len(kept), limit)
+        logger.warning(
+            "%s: %d sources over %d tokens are not scored", name, len(pairs) - len(kept), limit
+        )
     return kept
 
 
@@ -70,14 +79,22 @@ def _most_changed(
     reward: LearnedReward, pairs: list[Pair], outputs: dict[str, list[str]]
 ) -> dict[str, list[dict[str, Any]]]:
     """The sentences whose chrF RL raised and lowered most, with each token's reward."""
-    old, new = (sentence_scores("chrf", outputs[system], sides(pairs)[1]) for system in (START, POLICY))
+    old, new = (
+        sentence_scores("chrf", outputs[system], sides(pairs)[1]) for system in (START, POLICY)
+    )
     order = sorted(range(len(pairs)), key=lambda index: new[index] - old[index])
 
     def example(index: int) -> dict[str, Any]:
         texts = [outputs[START][index], outputs[POLICY][index]]
         start, policy = reward.explain([pairs[index].source] * 2, texts)
         change = new[index] - old[index]
-        return {**pairs[index]._asdict(), "chrf": change, "texts": texts, "start": start, "policy": policy}
+        return {
+            **pairs[index]._asdict(),
+            "chrf": change,
+            "texts": texts,
+            "start": start,
+            "policy": policy,
+        }
 
     return {
         "better": [example(i) for i in order[::-1][:EXAMPLES] if new[i] > old[i]],

@@ -13,7 +13,9 @@ from . import options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("hypotheses", nargs="+", metavar="HYPOTHESES", help="one file for each system")
+    parser.add_argument(
+        "hypotheses", nargs="+", metavar="HYPOTHESES", help="one file for each system"
+    )
     parser.add_argument("--reference", required=True, metavar="FILE", help="the human translations")
     parser.add_argument(
         "--tokenize",

@@ -20,10 +20,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_parallel_files(parser)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument(
-        "--threshold", type=float, default=0.2, metavar="P", help="the least score kept (default: 0.2)"
+        "--threshold",
+        type=float,
+        default=0.2,
+        metavar="P",
+        help="the least score kept (default: 0.2)",
     )
     choice.add_argument("--keep", type=float, metavar="SHARE", help="keep this share, such as 0.8")
-    choice.add_argument("--scores", action="store_true", help="print only each line's score, in order")
+    choice.add_argument(
+        "--scores", action="store_true", help="print only each line's score, in order"
+    )
 
 
 def main(args: Namespace) -> None:

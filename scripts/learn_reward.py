@@ -23,5 +23,8 @@ def main(args: Namespace) -> None:
 
     out = stages.Output(args.out, args.overwrite)
     results = stages.reward_stage(corpus, config, out, args.model, args.feature)
-    history, counts = tables.history_table(results), tables.features_table(results["feature_counts"])
+    history, counts = (
+        tables.history_table(results),
+        tables.features_table(results["feature_counts"]),
+    )
     stages.show(f"{corpus.name} {corpus.pair}\n{history}\n\n{counts}")

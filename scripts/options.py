@@ -52,7 +52,9 @@ def add_parallel_files(parser: ArgumentParser) -> None:
     add_features(parser)
 
 
-def add_settings(parser: ArgumentParser, kind: type[Settings], prefix: str = "", only: str = "") -> None:
+def add_settings(
+    parser: ArgumentParser, kind: type[Settings], prefix: str = "", only: str = ""
+) -> None:
     """One option for each field of `kind`, or for those named in `only`."""
     for entry in fields(kind):
         if only and entry.name not in only.split():
@@ -67,7 +69,9 @@ def add_settings(parser: ArgumentParser, kind: type[Settings], prefix: str = "",
             several = isinstance(entry.default, tuple)
             options["nargs"] = "*" if several else None
             if entry.default is not None:
-                options["help"] += f" (default: {' '.join(entry.default) if several else entry.default})"  # type: ignore[arg-type]
+                options["help"] += (
+                    f" (default: {' '.join(entry.default) if several else entry.default})"  # type: ignore[arg-type]
+                )
         options["help"] = f"{prefix}: {options['help']}" if prefix else options["help"]
         name = f"{prefix}_{entry.name}".lstrip("_").replace("_", "-")
         parser.add_argument(f"--{name}", **options)

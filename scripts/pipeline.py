@@ -54,26 +54,37 @@ def run(
         )
 
         def output(name: str, row: int = 0) -> stages.Output:
-            return stages.Output(folder / name, tensorboard=folder / "tensorboard", row=row)
+            return stages.Output(
+                folder / name, tensorboard=folder / "tensorboard", name=name, row=row
+            )
 
-        deeper = replace(pretraining, architecture="transformer", seed=(pretraining.seed + 1) % 2**32)
+        deeper = replace(
+            pretraining, architecture="transformer", seed=(pretraining.seed + 1) % 2**32
+        )
         translators = {
             "base": partial(stages.pretrain_stage, corpus, pretraining, output("base")),
             "start": partial(stages.pretrain_stage, corpus, deeper, output("start", 1)),
         }
         # The judges leave finished checkpoints, which the reward stage picks up.
         judges = [
-            partial(_train_judge, name, corpus, vocabulary.proto, reward, stage.workspace(name, row))
+            partial(
+                _train_judge, name, corpus, vocabulary.proto, reward, stage.workspace(name, row)
+            )
             for row, name in enumerate(reversed(reward.judges), 2)
         ]
-        workers.run_all([*translators.values(), *judges])
-        records = {name: finished() for name, finished in translators.items()}
+        records = dict(
+            zip(translators, workers.run_all([*translators.values(), *judges]), strict=False)
+        )
         base, learned, start = (str(folder / name) for name in ("base", "reward", "start"))
-        records["reward"] = stages.reward_stage(corpus, reward, output("reward"), base, features, stage.workspace)
+        records["reward"] = stages.reward_stage(
+            corpus, reward, output("reward"), base, features, stage.workspace
+        )
         dev = list(short_enough(vocabulary, corpus.dev[:DEV_PAIRS], "dev"))
         probed = ranks.from_writer(lambda: probe(load_reward(learned, features=functions), dev))
         logger.info("\nThe reward, probed on dev:\n%s\n", tables.probe_table(probed))
-        records["policy"] = stages.agent_stage(corpus, training, agent, output("policy"), start, learned, features)
+        records["policy"] = stages.agent_stage(
+            corpus, training, agent, output("policy"), start, learned, features
+        )
         results = {
             "corpus": _describe(corpus),
             "settings": settings,
@@ -81,7 +92,9 @@ def run(
             "probe": probed,
             "stages": records,
         }
-        return stage.finish(ranks.from_writer(lambda: _conclude(folder, corpus, results, functions)))
+        return stage.finish(
+            ranks.from_writer(lambda: _conclude(folder, corpus, results, functions))
+        )
 
 
 def summary(results: dict[str, Any]) -> str:
@@ -93,7 +106,9 @@ def summary(results: dict[str, Any]) -> str:
     return "\n\n".join([*parts, tables.signatures(next(iter(results["scores"].values())))])
 
 
-def _train_judge(name: str, corpus: Corpus, proto: bytes, config: RewardConfig, workspace: Workspace) -> None:
+def _train_judge(
+    name: str, corpus: Corpus, proto: bytes, config: RewardConfig, workspace: Workspace
+) -> None:
     train_judge(name, corpus, SubwordVocabulary(proto), config, workspace)
 
 
@@ -104,9 +119,13 @@ def _describe(corpus: Corpus) -> dict[str, Any]:
     return {**described, "dropped_empty": corpus.dropped, "sha256": corpus.checksums()}
 
 
-def _conclude(folder: Path, corpus: Corpus, results: dict[str, Any], features: dict[str, Any]) -> dict[str, Any]:
+def _conclude(
+    folder: Path, corpus: Corpus, results: dict[str, Any], features: dict[str, Any]
+) -> dict[str, Any]:
     logger.info("translating the test sets")
-    results = results | assessment.assess(folder, corpus, load_reward(folder / "reward", features=features))
+    results = results | assessment.assess(
+        folder, corpus, load_reward(folder / "reward", features=features)
+    )
     report.write_report(folder / "report.html", results)
     write_json(folder / "results.json", results)
     return {key: results[key] for key in ("corpus", "scores")}

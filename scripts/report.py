@@ -15,13 +15,17 @@ TEMPLATE = Path(__file__).with_name("report.html.j2")
 
 
 def write_report(path: Path, results: Mapping[str, Any]) -> None:
-    template = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined)
+    template = jinja2.Template(
+        TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
     stages = results["stages"]
     charts = {
         "Pretraining: dev BLEU, greedy": _chart(
             {name: stages[name]["history"] for name in ("base", "start")}, "step", "bleu", "updates"
         ),
-        "The agent: dev BLEU, greedy": _chart({"policy": stages["policy"]["history"]}, "step", "bleu", "tokens"),
+        "The agent: dev BLEU, greedy": _chart(
+            {"policy": stages["policy"]["history"]}, "step", "bleu", "tokens"
+        ),
         "Reward against dev chrF, during RL": _chart(
             {"policy": stages["policy"]["history"]}, "reward", "chrf", "mean reward on dev"
         ),
@@ -36,7 +40,9 @@ def _chart(lines: Mapping[str, Sequence[Mapping[str, float]]], x: str, y: str, l
     for name, rows in lines.items():
         xs, ys = [row[x] for row in rows], [row[y] for row in rows]
         (line,) = axes.plot(xs, ys, "o-", markersize=4, label=name)
-        axes.plot(xs[:1], ys[:1], "o", markersize=8, markerfacecolor="white", color=line.get_color())
+        axes.plot(
+            xs[:1], ys[:1], "o", markersize=8, markerfacecolor="white", color=line.get_color()
+        )
     axes.set(xlabel=label, ylabel={"bleu": "BLEU", "chrf": "chrF"}[y])
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params(nbins=5)

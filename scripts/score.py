@@ -12,7 +12,9 @@ from .streams import parallel_chunks
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_parallel_files(parser)
-    parser.add_argument("--tokens", action="store_true", help="print JSON lines with each token's reward too")
+    parser.add_argument(
+        "--tokens", action="store_true", help="print JSON lines with each token's reward too"
+    )
 
 
 def main(args: Namespace) -> None:
@@ -26,4 +28,9 @@ def main(args: Namespace) -> None:
             continue
         for row in reward.explain(sources, targets, first_line):
             tokens, rewards = zip(*row, strict=True)
-            print(json.dumps({"score": sum(rewards), "tokens": tokens, "rewards": rewards}, ensure_ascii=False))
+            print(
+                json.dumps(
+                    {"score": sum(rewards), "tokens": tokens, "rewards": rewards},
+                    ensure_ascii=False,
+                )
+            )

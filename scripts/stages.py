@@ -32,6 +32,7 @@ class Output:
     folder: Path
     overwrite: bool = False
     tensorboard: Path | None = None  # by default inside the folder
+    name: str = "pretraining"  # of a pretrained model's logs
     row: int = 0  # of the progress bar
 
     def stage(self, corpus: Corpus, inputs: dict[str, str | None], **settings: Any) -> Stage:
@@ -46,7 +47,11 @@ class Output:
 
 
 def pretrain_stage(
-    corpus: Corpus, config: PretrainConfig, out: Output, model: str | None = None, vocabulary: str | None = None
+    corpus: Corpus,
+    config: PretrainConfig,
+    out: Output,
+    model: str | None = None,
+    vocabulary: str | None = None,
 ) -> dict[str, Any]:
     if model:
         network = load_network(model, corpus.pair)
@@ -57,10 +62,12 @@ def pretrain_stage(
         network = new_network(corpus, config, owner.vocabulary)
     else:
         network = new_network(corpus, config)
-    with out.stage(corpus, {"model": model, "vocabulary": vocabulary}, pretraining=asdict(config)) as stage:
+    with out.stage(
+        corpus, {"model": model, "vocabulary": vocabulary}, pretraining=asdict(config)
+    ) as stage:
         if stage.results is not None:
             return stage.results
-        best = pretrain(network, corpus, config, stage.workspace(out.folder.name or "pretraining", out.row))
+        best = pretrain(network, corpus, config, stage.workspace(out.name, out.row))
         ranks.from_writer(lambda: save_network(network, out.folder))
         return stage.finish({"history": best.history, "best_step": best.step})
 
@@ -82,7 +89,9 @@ def reward_stage(
         shape = PretrainConfig(seed=config.seed)
         if isinstance(network, BuiltinNetwork):
             own = network.config
-            shape = replace(shape, architecture=own.architecture, width=own.width, layers=own.layers)
+            shape = replace(
+                shape, architecture=own.architecture, width=own.width, layers=own.layers
+            )
         elif network is not None:
             raise InputError("a Hugging Face model cannot be trained --from-scratch")
         network = new_network(corpus, shape, network.vocabulary if network else None)
@@ -120,10 +129,14 @@ def agent_stage(
         if config.refits != 0 and is_reward_folder(reward):
             task = env.get_attr("task")[0]
             sources = task.vocabulary.encode([pair.source for pair in corpus.held_out], source=True)
-            pairs = [p for p, s in zip(corpus.held_out, sources, strict=True) if len(s) <= task.max_length]
+            pairs = [
+                p
+                for p, s in zip(corpus.held_out, sources, strict=True)
+                if len(s) <= task.max_length
+            ]
             refitter = Refitter(paid, pairs, config.seed)
             refit = (refitter, refitter.pairs)
-        workspace = stage.workspace(out.folder.name or "agent")
+        workspace = stage.workspace("policy")
         trained = train_agent(env, corpus, config, agent, refit=refit, workspace=workspace)
 
         def save() -> None:
@@ -134,7 +147,11 @@ def agent_stage(
         ranks.from_writer(save)
         best = trained.best
         return stage.finish(
-            {"history": best.history, "best_step": best.step, "stopped_early": trained.stopped_early}
+            {
+                "history": best.history,
+                "best_step": best.step,
+                "stopped_early": trained.stopped_early,
+            }
         )
 
 

@@ -15,7 +15,10 @@ def systems_table(comparison: Mapping[str, Any]) -> str:
 
     def cells(row: Mapping[str, Any], metric: str) -> list[str]:
         p_value = row[f"{metric}_p"]
-        return [f"{row[metric]:.2f} ± {row[f'{metric}_ci']:.2f}", "" if p_value is None else f"{p_value:.3f}"]
+        return [
+            f"{row[metric]:.2f} ± {row[f'{metric}_ci']:.2f}",
+            "" if p_value is None else f"{p_value:.3f}",
+        ]
 
     rows = [
         [name, *cells(row, "bleu"), *cells(row, "chrf"), f"{row['length_ratio']:.3f}"]
@@ -38,7 +41,11 @@ def history_table(results: Mapping[str, Any]) -> str:
     history = results["history"]
     names = [name for name in history[0] if name != "step"] if history else []
     rows = [
-        [row["step"], *(f"{row[name]:.2f}" for name in names), "kept" * (row["step"] == results["best_step"])]
+        [
+            row["step"],
+            *(f"{row[name]:.2f}" for name in names),
+            "kept" * (row["step"] == results["best_step"]),
+        ]
         for row in history
     ]
     return table(rows, ["step", *(f"dev {name}" for name in names), ""])

@@ -6,9 +6,7 @@ A reward folder decodes by its summed score, with no length penalty.
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from nmt_env.errors import InputError, require_at_least, require_beam
@@ -20,7 +18,9 @@ from .streams import CHUNK
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=options.MODEL_HELP)
-    parser.add_argument("--beam", type=int, metavar="K", help="1 is greedy (default: 5, or 12 with a reward)")
+    parser.add_argument(
+        "--beam", type=int, metavar="K", help="1 is greedy (default: 5, or 12 with a reward)"
+    )
     parser.add_argument("--rerank", metavar="REWARD", help="pick from the beam by this reward")
     parser.add_argument(
         "--own-weight",
@@ -35,7 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="A",
         help="rank by score / length**A (default: the model's own, tuned on dev)",
     )
-    parser.add_argument("--n-best", type=int, metavar="N", help="print up to N rows of line number, score and text")
+    parser.add_argument(
+        "--n-best", type=int, metavar="N", help="print up to N rows of line number, score and text"
+    )
     options.add_pair(parser)
     options.add_features(parser)
 
@@ -45,10 +47,14 @@ def main(args: Namespace) -> None:
         if width is not None:
             require_beam(width)
     require_at_least(0, length_penalty=args.length_penalty, own_weight=args.own_weight)
-    size = 1 if sys.stdin.isatty() else max(64, 5 * CHUNK // max(5, args.beam or 0, args.n_best or 0))
+    size = (
+        1 if sys.stdin.isatty() else max(64, 5 * CHUNK // max(5, args.beam or 0, args.n_best or 0))
+    )
     search = _searcher(args)
     for index, lines in enumerate(chunks(raw_lines("-"), size)):
-        for number, found in enumerate(search(lines, first_line=index * size + 1), index * size + 1):
+        for number, found in enumerate(
+            search(lines, first_line=index * size + 1), index * size + 1
+        ):
             if args.n_best is None:
                 print(found[0].text)
             for text, score in found[: args.n_best or 0]:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from typing import Any
 
 import torch
 
@@ -17,24 +18,26 @@ from nmt_env.training import ranks
 from .main import configure_logging
 
 
-def run_all(jobs: Sequence[Callable[[], object]]) -> None:
+def run_all(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """The CPU's threads are shared out. On a GPU, or under `torchrun`, the jobs take turns."""
     threads = torch.get_num_threads()
     count = min(len(jobs), threads)
     if count <= 1 or default_device().type != "cpu" or ranks.count() > 1:
-        for job in jobs:
-            job()
-        return
+        return [job() for job in jobs]
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(count, context, _prepare, (threads // count,)) as pool:
         try:
-            for future in as_completed([pool.submit(job) for job in jobs]):
-                future.result()
+            futures = [pool.submit(job) for job in jobs]
+            for future in as_completed(futures):
+                future.result()  # The first failure stops the others.
+            return [future.result() for future in futures]
         except BaseException as error:
             for child in multiprocessing.active_children():
                 child.kill()
             if isinstance(error, BrokenProcessPool):
-                raise TrainingError("a training process was killed, perhaps for lack of memory") from None
+                raise TrainingError(
+                    "a training process was killed, perhaps for lack of memory"
+                ) from None
             raise
 
 

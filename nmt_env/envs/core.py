@@ -54,7 +54,9 @@ class Core:
             kind = RecurrentStepper if network.fixed_size_state else PrefixStepper
             self._stepper = kind(network, count)
 
-    def choose(self, rng: np.random.Generator, options: Mapping[str, Any] | None = None) -> Sentence:
+    def choose(
+        self, rng: np.random.Generator, options: Mapping[str, Any] | None = None
+    ) -> Sentence:
         """The sentence that reset's `options` name, or else a random one."""
         options = options or {}
         if unknown := set(options) - {"source", "reference"}:

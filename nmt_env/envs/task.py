@@ -75,7 +75,11 @@ class Task:
         if not 2 <= max_length < self.vocabulary.max_tokens:
             raise InputError(f"max_length must be from 2 to {self.vocabulary.max_tokens - 1}")
         self.max_length, self._tokenize = max_length, tokenizer_for(network.languages[1])
-        if not isinstance(data, Corpus) and not corpus and (data or self.pair in ("en-de", "de-en")):
+        if (
+            not isinstance(data, Corpus)
+            and not corpus
+            and (data or self.pair in ("en-de", "de-en"))
+        ):
             corpus = load_corpus(data, self.pair)
         self._rows = self._usable_rows(corpus, split) if corpus else []
 
@@ -107,7 +111,9 @@ class Task:
             raise InputError(f"the {self.reward} reward needs a reference for each source")
         (tokens,) = self.vocabulary.encode([source], source=True)
         if len(tokens) > self.max_length:
-            raise InputError(f"the source has {len(tokens)} tokens; max_length is {self.max_length}")
+            raise InputError(
+                f"the source has {len(tokens)} tokens; max_length is {self.max_length}"
+            )
         return Sentence(clean(source), tokens, reference and clean(reference))
 
     def ending(self, sentences: Sequence[Sentence], paths: Sequence[Tokens]) -> list[float]:
@@ -122,7 +128,9 @@ class Task:
             return sentence_scores(self.reward, texts, references, self._tokenize)
         return call_checked("the reward function", self.reward, sources, texts).tolist()
 
-    def score_episodes(self, sentences: Sequence[Sentence], paths: Sequence[Tokens]) -> list[list[float]]:
+    def score_episodes(
+        self, sentences: Sequence[Sentence], paths: Sequence[Tokens]
+    ) -> list[list[float]]:
         """What stepping would pay for each action of whole episodes, in one call."""
         if self.dense_reward is None:
             endings = zip(paths, self.ending(sentences, paths), strict=True)

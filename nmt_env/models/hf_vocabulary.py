@@ -36,7 +36,9 @@ class HuggingFaceVocabulary(Vocabulary):
         self.tokenizer, self.prefix = tokenizer, ""
         self.size = getattr(config, "decoder_vocab_size", None) or config.vocab_size
         self.pad, self.eos = tokenizer.pad_token_id, tokenizer.eos_token_id
-        self.max_tokens = min(MAX_TOKENS, getattr(config, "max_position_embeddings", MAX_TOKENS + 2) - 2)
+        self.max_tokens = min(
+            MAX_TOKENS, getattr(config, "max_position_embeddings", MAX_TOKENS + 2) - 2
+        )
         start = getattr(config, "decoder_start_token_id", None)
         self.prompt = [self.pad if start is None else start]  # the decoder's first inputs
         special, pieces = set(tokenizer.all_special_ids), tokenizer.get_vocab()
@@ -55,7 +57,9 @@ class HuggingFaceVocabulary(Vocabulary):
             first = tokenizer(text_target="").input_ids[0] == language
             self.prompt = [self.eos, language] if first else [language]
         unused = set(range(self.size)) - set(pieces.values())
-        self.banned = sorted(token for token in (special | unused) - {self.eos} if token < self.size)
+        self.banned = sorted(
+            token for token in (special | unused) - {self.eos} if token < self.size
+        )
         identity = json.dumps([sorted(pieces.items()), self.prefix, self.prompt, languages])
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()
 
@@ -64,7 +68,9 @@ class HuggingFaceVocabulary(Vocabulary):
             return []
         options = {"split_special_tokens": True, "verbose": False}  # "</s>" in a text is text
         if source:
-            return self.tokenizer([self.prefix + clean(text) for text in texts], **options).input_ids
+            return self.tokenizer(
+                [self.prefix + clean(text) for text in texts], **options
+            ).input_ids
         targets = [clean(text) for text in texts]
         encoded = self.tokenizer(text_target=targets, add_special_tokens=False, **options).input_ids
         unknown = self.tokenizer.unk_token_id

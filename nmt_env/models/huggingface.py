@@ -20,6 +20,7 @@ from nmt_env.models.hardware import compute_dtype
 from nmt_env.models.hf_vocabulary import HuggingFaceVocabulary
 from nmt_env.models.kernels import (
     attend,
+    attention_operand,
     causal_bias,
     dropout,
     linear,
@@ -53,16 +54,22 @@ class HuggingFaceNetwork(Network):
         encoded = self._encode(source, valid)
         memory = [padding_bias(valid, compute_dtype(encoded))]
         for _, key, value, _ in self._cross_attentions():
-            memory += [split_heads(part(encoded), self.heads).contiguous() for part in (key, value)]
+            memory += [
+                attention_operand(split_heads(part(encoded), self.heads)) for part in (key, value)
+            ]
         return State(memory)
 
     def decode(self, state: State, inputs: Tensor) -> tuple[Tensor, State]:
         ids = inputs.flatten(0, 1)
         if state.length == 0 and len(self.vocabulary.prompt) > 1:
-            ids = torch.cat([ids.new_tensor(self.vocabulary.prompt[:-1]).expand(len(ids), -1), ids], 1)
+            ids = torch.cat(
+                [ids.new_tensor(self.vocabulary.prompt[:-1]).expand(len(ids), -1), ids], 1
+            )
         cache: list[Tensor] = []
         hidden = self._decode(ids, state, cache)[:, -inputs.shape[-1] :]
-        return hidden.reshape(*inputs.shape, -1), State(state.memory, cache, state.length + ids.shape[1])
+        return hidden.reshape(*inputs.shape, -1), State(
+            state.memory, cache, state.length + ids.shape[1]
+        )
 
     def output_layer(self) -> tuple[Tensor, Tensor | None]:
         bias = getattr(self.model, "final_logits_bias", None)
@@ -86,9 +93,15 @@ class HuggingFaceNetwork(Network):
         return dropout(x, self.dropout_rate if self.training else 0.0)
 
     def _attend_self(
-        self, parts: Projections, x: Tensor, past: list[Tensor], cache: list[Tensor], bias: Tensor | None
+        self,
+        parts: Projections,
+        x: Tensor,
+        past: list[Tensor],
+        cache: list[Tensor],
+        bias: Tensor | None,
     ) -> Tensor:
         q, k, v = (split_heads(part(x), self.heads) for part in parts[:3])
+        k, v = attention_operand(k), attention_operand(v)
         if past:
             k, v = (torch.cat([past[len(cache) + i], new], dim=2) for i, new in enumerate((k, v)))
         cache += [k, v]
@@ -105,7 +118,11 @@ class HuggingFaceNetwork(Network):
 class T5Network(HuggingFaceNetwork):
     def __init__(self, model: Any, tokenizer: Any, languages: tuple[str, str]) -> None:
         super().__init__(model, tokenizer, languages)
-        self.heads, self.scale, self.dropout_rate = model.config.num_heads, 1.0, model.config.dropout_rate
+        self.heads, self.scale, self.dropout_rate = (
+            model.config.num_heads,
+            1.0,
+            model.config.dropout_rate,
+        )
 
     def _encode(self, source: Tensor, valid: Tensor) -> Tensor:
         encoder, length = self.model.encoder, source.shape[1]
@@ -113,7 +130,9 @@ class T5Network(HuggingFaceNetwork):
         bias = encoder.block[0].layer[0].SelfAttention.compute_bias(length, length)
         bias = bias + padding_bias(valid, bias.dtype)
         for own, feed_forward in (block.layer for block in encoder.block):
-            x = x + self._attend_self(self._parts(own.SelfAttention), own.layer_norm(x), [], [], bias)
+            x = x + self._attend_self(
+                self._parts(own.SelfAttention), own.layer_norm(x), [], [], bias
+            )
             x = feed_forward(x)
         return self._drop(encoder.final_layer_norm(x))
 
@@ -158,7 +177,11 @@ class BartNetwork(HuggingFaceNetwork):
         x = self._drop(self._embed(decoder, ids, state.length))
         bias = causal_bias(ids.shape[1], state.length, x)
         for index, layer in enumerate(decoder.layers):
-            norms = (layer.self_attn_layer_norm, layer.encoder_attn_layer_norm, layer.final_layer_norm)
+            norms = (
+                layer.self_attn_layer_norm,
+                layer.encoder_attn_layer_norm,
+                layer.final_layer_norm,
+            )
             for block, norm in enumerate(norms):
                 y = norm(x) if before else x
                 if block == 0:
@@ -202,7 +225,9 @@ def load_pretrained(name: str, pair: str | None) -> HuggingFaceNetwork:
     try:
         config = transformers.AutoConfig.from_pretrained(name, **safe)
         if config.model_type not in FAMILIES:
-            raise InputError(f"{name} is a {config.model_type} model, not one of {', '.join(FAMILIES)}")
+            raise InputError(
+                f"{name} is a {config.model_type} model, not one of {', '.join(FAMILIES)}"
+            )
         if pair is None:
             raise InputError(f"a language pair, such as en-de, is needed to use {name}")
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safe)
@@ -213,7 +238,9 @@ def load_pretrained(name: str, pair: str | None) -> HuggingFaceNetwork:
         raise
     except Exception as error:  # The hub, the tokenizers and safetensors each have their own.
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load {name} as a folder or a Hugging Face model: {cause}") from None
+        raise InputError(
+            f"cannot load {name} as a folder or a Hugging Face model: {cause}"
+        ) from None
     return FAMILIES[config.model_type](model, tokenizer, parse_pair(pair))
 
 

@@ -89,7 +89,20 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -
     """
     if not q.is_cpu:
         return F.scaled_dot_product_attention(q, k, v, bias, scale=scale)
-    q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
+    with torch.autocast("cpu", enabled=False):
+        return _attend_on_cpu(*(attention_operand(part) for part in (q, k, v)), bias, scale).to(
+            q.dtype
+        )
+
+
+def attention_operand(x: Tensor) -> Tensor:
+    """Contiguous, and on a CPU without gradients in float32: decoding meets a new shape at every
+    step, and oneDNN would compile and keep a bfloat16 kernel for each."""
+    widen = x.is_cpu and x.dtype == torch.bfloat16 and not torch.is_grad_enabled()
+    return (x.to(torch.float32, memory_format=torch.contiguous_format) if widen else x).contiguous()
+
+
+def _attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> Tensor:
     scores = _Similarity.apply(q, k) if torch.is_grad_enabled() else q @ k.mT
     scores = scores * scale if bias is None else torch.add(bias, scores, alpha=scale)
     if scores.shape[-1] >= 32:
@@ -109,7 +122,7 @@ class _Similarity(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        q, k = (part.to(grad.dtype) for part in ctx.saved_tensors)
+        q, k = ctx.saved_tensors
         return grad @ k, grad.mT @ q
 
 

@@ -3,7 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from nmt_env.models.kernels import attend, causal_bias, linear, merge_heads, split_heads
+from nmt_env.models.kernels import (
+    attend,
+    attention_operand,
+    causal_bias,
+    linear,
+    merge_heads,
+    split_heads,
+)
 
 
 class Linear(nn.Linear):
@@ -38,7 +45,7 @@ class SelfAttention(nn.Module):
 
     def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = (split_heads(part, self.heads) for part in self.inputs(x).chunk(3, dim=-1))
-        return q, k, v
+        return q, attention_operand(k), attention_operand(v)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
         return self.output(merge_heads(attend(q, k, v, bias, q.shape[-1] ** -0.5)))
@@ -54,7 +61,7 @@ class CrossAttention(nn.Module):
     def remember(self, encoded: Tensor) -> list[Tensor]:
         """The (B, H, S, d) keys and values of the sources."""
         parts = self.memory(encoded).chunk(2, dim=-1)
-        return [split_heads(part, self.heads).contiguous() for part in parts]
+        return [attention_operand(split_heads(part, self.heads)) for part in parts]
 
     def forward(self, x: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         q = self.query(x).reshape(len(k), -1, x.shape[-1])  # (B * K, T, D) -> (B, K * T, D)

@@ -23,13 +23,22 @@ JUDGES: dict[str, Callable[[Tokens, Tokens], tuple[Tokens, Tokens]]] = {
     "adequacy": lambda source, target: (target, source),
     "right_to_left": lambda source, target: (source, target[-2::-1] + target[-1:]),
 }
-SURFACE = ("empty", "too_short", "too_long", "copied", "repeated")
+SURFACE = ("empty", "too_short", "too_long", "unfinished", "copied", "repeated")
+# Zero on an ordinary translation. `inadequate` is how far adequacy lies below that of nearly
+# every reference.
+GUARDS = (*SURFACE, "inadequate")
+_STOPS = tuple(".!?。！？।؟።…")
+_CLOSERS = "\"'“”‘’«»)]」』 "
 
 
-def judge_scores(name: str, network: Network, sources: list[str], targets: list[str]) -> list[float]:
+def judge_scores(
+    name: str, network: Network, sources: list[str], targets: list[str]
+) -> list[float]:
     encode = network.vocabulary.encode
-    inputs, outputs = zip(*map(JUDGES[name], encode(sources), encode(targets)), strict=True)
-    return score_paths(network.scorer(), inputs, outputs)
+    views = list(map(JUDGES[name], encode(sources), encode(targets)))
+    return score_paths(
+        network.scorer(), [read for read, _ in views], [written for _, written in views]
+    )
 
 
 def surface_features(source: str, target: str, length_ratio: float) -> list[float]:
@@ -46,14 +55,17 @@ def surface_features(source: str, target: str, length_ratio: float) -> list[floa
     repeats = len(target_pairs) - len(target_set) - (len(source_pairs) - len(source_set))
     return [
         -float(not target),
-        min(0.0, deviation + 1),
-        min(0.0, 1 - deviation),
+        min(0.0, deviation + 1.75),
+        min(0.0, 2 - deviation),
+        -float(source.rstrip(_CLOSERS).endswith(_STOPS) > target.rstrip(_CLOSERS).endswith(_STOPS)),
         -float(len(source_set & target_set) + (source == target)),
         -float(max(0, repeats)),
     ]
 
 
-def call_checked(name: str, function: TextFunction, sources: list[str], targets: list[str]) -> np.ndarray:
+def call_checked(
+    name: str, function: TextFunction, sources: list[str], targets: list[str]
+) -> np.ndarray:
     """Call a user's function, and insist on one finite number for each translation."""
     values = np.array([float(value) for value in function(list(sources), list(targets))])
     if len(values) != len(sources):

@@ -32,6 +32,7 @@ def save_reward(reward: LearnedReward, folder: str | Path) -> None:
         "weights": dict(reward.weights),
         "filter_weights": dict(reward.filter_weights),
         "length_ratio": reward.length_ratio,
+        "adequacy_floor": reward.adequacy_floor,
     }
     save_network(reward.network, folder, reward=settings)
 
@@ -68,6 +69,7 @@ def load_reward(
             features,
             filter_weights=settings["filter_weights"],
             length_ratio=float(settings["length_ratio"]),
+            adequacy_floor=float(settings["adequacy_floor"]),
             folder=origin,
         )
         return reward.with_weights(settings["weights"])

@@ -34,7 +34,8 @@ class LearnedReward:
     custom: Mapping[str, TextFunction] = field(default_factory=dict)  # users' own features
     weights: Mapping[str, float] = field(default_factory=lambda: {"steps": 1.0})  # others are 0
     filter_weights: Mapping[str, float] = field(default_factory=dict)  # see irl.filtering
-    length_ratio: float = 1.0
+    length_ratio: float = 1.0  # the references' characters for each source character
+    adequacy_floor: float = 0.0  # for each source character; below it, `inadequate` counts
     folder: Path | None = None  # where it was loaded from
 
     def __deepcopy__(self, memo: dict) -> "LearnedReward":
@@ -50,7 +51,8 @@ class LearnedReward:
 
     @property
     def feature_names(self) -> list[str]:
-        return ["steps", "length", *SURFACE, *self.judges, *self.custom]
+        derived = ["inadequate"] if "adequacy" in self.judges else []
+        return ["steps", "length", *self.judges, *self.custom, *SURFACE, *derived]
 
     def with_weights(self, weights: Mapping[str, float]) -> "LearnedReward":
         """A reward that shares the networks, with these weights changed."""
@@ -66,12 +68,15 @@ class LearnedReward:
         """(N, F) feature counts f(x, y), in the order of `feature_names`."""
         sources, targets, encoded, paths = self._prepare(sources, targets)
         steps = score_paths(self.steps.scorer(), encoded, paths)
-        return np.column_stack([steps, list(map(len, paths)), self._text_features(sources, targets)])
+        counts = self._text_features(sources, targets, set(self.feature_names))
+        counts |= {"steps": np.array(steps), "length": np.array(list(map(len, paths)))}
+        return np.column_stack([counts[name] for name in self.feature_names])
 
     def ending(self, sources: list[str], targets: list[str]) -> np.ndarray:
         """(N,) what the last step pays beside its rho."""
-        weights = [self.weights.get(name, 0.0) for name in self.feature_names[2:]]
-        return self._text_features(sources, targets, skip_unweighted=True) @ weights
+        counts = self._text_features(sources, targets, {n for n, w in self.weights.items() if w})
+        terms = (self.weights.get(name, 0.0) * values for name, values in counts.items())
+        return sum(terms, np.zeros(len(sources)))
 
     def step_rewards(
         self, sources: list[str], encoded: Sequence[Tokens], paths: Sequence[Tokens]
@@ -89,12 +94,16 @@ class LearnedReward:
         rewards = zip(paths, self.step_rewards(sources, encoded, paths), strict=True)
         return [list(zip(self.vocabulary.pieces(path), row, strict=True)) for path, row in rewards]
 
-    def score(self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1) -> list[float]:
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
+    ) -> list[float]:
         """R(x, y) of each pair. An empty target is the end token alone."""
         sources, _, encoded, paths = self._prepare(sources, targets, first_line)
         return [sum(row) for row in self.step_rewards(sources, encoded, paths)]
 
-    def rank_own(self, sources: list[str], paths: list[Hypothesis], texts: list[str]) -> list[float]:
+    def rank_own(
+        self, sources: list[str], paths: list[Hypothesis], texts: list[str]
+    ) -> list[float]:
         """The `Ranker` for paths found with `scorer`: the whole of R, with no length penalty."""
         return (self.ending(sources, texts) + [path.score for path in paths]).tolist()
 
@@ -109,7 +118,10 @@ class LearnedReward:
 
     def translate(self, sources: Sequence[str], beam: int = REWARD_BEAM) -> list[str]:
         """Beam search on the summed step scores, then the finished path with the highest R."""
-        return [best.text for best, *_ in ranked_translations(self.scorer(), self.rank_own, sources, beam)]
+        return [
+            best.text
+            for best, *_ in ranked_translations(self.scorer(), self.rank_own, sources, beam)
+        ]
 
     def _prepare(
         self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
@@ -121,19 +133,20 @@ class LearnedReward:
         return sources, targets, encoded, encode(targets, first_line=first_line)
 
     def _text_features(
-        self, sources: list[str], targets: list[str], skip_unweighted: bool = False
-    ) -> np.ndarray:
-        features = np.zeros((len(sources), len(self.feature_names) - 2))
-        if not sources:
-            return features
-        pairs = zip(sources, targets, strict=True)
-        features[:, : len(SURFACE)] = [surface_features(*pair, self.length_ratio) for pair in pairs]
-        for column, name in enumerate([*self.judges, *self.custom], len(SURFACE)):
-            if skip_unweighted and not self.weights.get(name):
-                continue
-            if name in self.judges:
-                features[:, column] = judge_scores(name, self.judges[name], sources, targets)
-            else:
-                function = self.custom[name]
-                features[:, column] = call_checked(f"the feature {name}", function, sources, targets)
-        return features
+        self, sources: list[str], targets: list[str], needed: set[str]
+    ) -> dict[str, np.ndarray]:
+        """(N,) for each sentence-level feature. The costly ones are left out unless `needed`."""
+        rows = [
+            surface_features(*pair, self.length_ratio)
+            for pair in zip(sources, targets, strict=True)
+        ]
+        counts = dict(zip(SURFACE, np.reshape(rows, (-1, len(SURFACE))).T, strict=True))
+        for name, judge in self.judges.items():
+            if name in needed or (name == "adequacy" and "inadequate" in needed):
+                counts[name] = np.array(judge_scores(name, judge, sources, targets))
+        for name in filter(needed.__contains__, self.custom):
+            counts[name] = call_checked(f"the feature {name}", self.custom[name], sources, targets)
+        if "adequacy" in counts:
+            floor = self.adequacy_floor * np.array([len(source) + 1 for source in sources])
+            counts["inadequate"] = np.minimum(0, counts["adequacy"] - floor)
+        return counts

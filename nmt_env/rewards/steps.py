@@ -21,7 +21,9 @@ class StepScores(nn.Module):
             own is tied to its embeddings and so cannot train alone.
     """
 
-    def __init__(self, network: Network, scores: str = "residual", own_last_layer: bool = False) -> None:
+    def __init__(
+        self, network: Network, scores: str = "residual", own_last_layer: bool = False
+    ) -> None:
         super().__init__()
         require_choice("scores", scores, SCORES)
         self.network, self.scores = network, scores

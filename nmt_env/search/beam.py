@@ -123,8 +123,9 @@ def n_best(
         beams = beam_search(scorers, [sources[i] for i in batch], width, max_length=max_length)
         return [beam.finished() for beam in beams]
 
-    rows = 320 if scorers[0].network.device.type == "cpu" else 8192
-    return map_by_length(search, list(map(len, sources)), max(1, rows // width), 40 * rows // width)
+    cpu, lengths = scorers[0].network.device.type == "cpu", list(map(len, sources))
+    rows = 320 if cpu else 8192
+    return map_by_length(search, lengths, max(1, rows // width), 40 * rows // width, threaded=cpu)
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -166,4 +167,6 @@ def _unpack(history: list[tuple[Tensor, ...]], count: int, eos: int) -> list[Bea
     for column, fill in zip(columns, (0, 0, -np.inf), strict=True):
         tables.append(np.full((count, len(history), column.shape[1]), fill, dtype=column.dtype))
         tables[-1][active, steps] = column
-    return [Beam(tokens, parents, scores, eos) for tokens, parents, scores in zip(*tables, strict=True)]
+    return [
+        Beam(tokens, parents, scores, eos) for tokens, parents, scores in zip(*tables, strict=True)
+    ]

@@ -117,5 +117,6 @@ def _score_groups(
         return step_scores(scorer, [items[i][0] for i in batch], paths).tolist()
 
     lengths = [max(len(source), len(group[-1])) for source, group in items]
-    rows = 256 if scorer.network.device.type == "cpu" else 4096
-    return map_by_length(score, lengths, max(1, rows // size), 24 * rows // size)
+    cpu = scorer.network.device.type == "cpu"
+    rows = 256 if cpu else 4096
+    return map_by_length(score, lengths, max(1, rows // size), 24 * rows // size, threaded=cpu)

@@ -65,7 +65,11 @@ def sides(pairs: Iterable[Pair]) -> tuple[list[str], list[str]]:
 def parse_pair(pair: str) -> tuple[str, str]:
     """`en-de`, or `en:pt-BR` where a code has a hyphen of its own."""
     codes = pair.split(":" if ":" in pair else "-")
-    if len(set(codes)) != 2 or len(codes) != 2 or not all(re.fullmatch(r"[\w-]+", c) for c in codes):
+    if (
+        len(set(codes)) != 2
+        or len(codes) != 2
+        or not all(re.fullmatch(r"[\w-]+", c) for c in codes)
+    ):
         raise InputError(f"a language pair looks like en-de or en:pt-BR, got {pair!r}")
     return codes[0], codes[1]
 

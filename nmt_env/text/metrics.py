@@ -19,6 +19,12 @@ def tokenizer_for(language: str) -> str:
     return "char" if code in ("ja", "jpn", "th", "tha", "km", "khm", "lo", "my", "mya") else "13a"
 
 
+def count_words(texts: Sequence[str], tokenize: str = "13a") -> list[int]:
+    """Lengths as BLEU counts them."""
+    tokenizer = BLEU(tokenize=tokenize).tokenizer
+    return [len(tokenizer(text).split()) for text in texts]
+
+
 def corpus_scores(
     hypotheses: Sequence[str], references: Sequence[str], tokenize: str = "13a"
 ) -> dict[str, float]:
@@ -51,7 +57,9 @@ def compare(
     signatures, results = PairedTest(named, metrics, [references], test_type="bs")()
     rows: dict[str, dict[str, float | None]] = {}
     for index, name in enumerate(systems):
-        rows[name] = {"length_ratio": metrics["bleu"].corpus_score(outputs[index], [references]).ratio}
+        rows[name] = {
+            "length_ratio": metrics["bleu"].corpus_score(outputs[index], [references]).ratio
+        }
         for key, column in zip(metrics, signatures, strict=True):
             result: Any = results[column][index]
             # sacreBLEU reports its smallest p-value for systems that score the same.

@@ -18,7 +18,12 @@ logger = logging.getLogger(__name__)
 COMMIT = "a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 HOME = f"https://raw.githubusercontent.com/multi30k/dataset/{COMMIT}/data"
 LANGUAGES = ("en", "de", "fr", "cs")
-SPLITS = {"train": "train", "dev": "val", "test": "test_2016_flickr", "test2017": "test_2017_flickr"}
+SPLITS = {
+    "train": "train",
+    "dev": "val",
+    "test": "test_2016_flickr",
+    "test2017": "test_2017_flickr",
+}
 _CHECKSUMS = """
 d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f task1/train.en
 726e39b2fa9eb9ffb6dc763fb35a179f80fae06ffc5d28b6ace5faa883de28a6 task1/train.de

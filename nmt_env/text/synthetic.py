@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nmt_env.text import lexicon
 
-SIZES = {"dev": 300, "test": 500, "train": 2000, "mono": 6000}
+SIZES = {"dev": 300, "test": 500, "train": 2000, "mono": 3000}
 
 # By case, then masculine, feminine, neuter, plural.
 _DEFINITE = {"nom": "der die das die", "acc": "den die das die", "dat": "dem der dem den"}

@@ -41,7 +41,9 @@ class Vocabulary(ABC):
 
     def decode(self, paths: Sequence[Tokens]) -> list[str]:
         silent = {self.eos, *self.banned}
-        texts = self._join([[t for t in path if t not in silent] for path in paths]) if paths else []
+        texts = (
+            self._join([[t for t in path if t not in silent] for path in paths]) if paths else []
+        )
         return [clean(text.replace("\ufffd", "")) for text in texts]  # stray bytes
 
     def encode_within_limit(

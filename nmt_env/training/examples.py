@@ -18,7 +18,9 @@ TRAINING_TOKENS = 256  # longer pairs are skipped in training
 
 def encode_pairs(vocabulary: Vocabulary, pairs: Sequence[Pair]) -> list[Example]:
     sources, targets = sides(pairs)
-    return list(zip(vocabulary.encode(sources, source=True), vocabulary.encode(targets), strict=True))
+    return list(
+        zip(vocabulary.encode(sources, source=True), vocabulary.encode(targets), strict=True)
+    )
 
 
 def short_enough(vocabulary: Vocabulary, pairs: Sequence[Pair], split: str) -> dict[Pair, Example]:

@@ -16,7 +16,9 @@ SMOOTHING = 0.1
 _LOGITS = 1 << 22  # held at once on a CPU
 
 
-def local_nll(network: Network, hidden: Tensor, paths: Paths, smoothing: float = SMOOTHING) -> Tensor:
+def local_nll(
+    network: Network, hidden: Tensor, paths: Paths, smoothing: float = SMOOTHING
+) -> Tensor:
     """Label-smoothed negative log-likelihood, summed over the unmasked steps.
 
         L = sum_t log Z(s_t) - (1 - e) z(s_t, a_t) - e mean_a z(s_t, a)

@@ -47,7 +47,9 @@ def code_block(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.splitlines())
 
 
-def format_samples(sources: Sequence[str], outputs: Sequence[str], references: Sequence[str]) -> str:
+def format_samples(
+    sources: Sequence[str], outputs: Sequence[str], references: Sequence[str]
+) -> str:
     rows = list(zip(sources, outputs, references, strict=True))[:5]
     return "\n\n".join(f"source:    {s}\noutput:    {o}\nreference: {r}" for s, o, r in rows)
 

@@ -22,7 +22,9 @@ def join() -> None:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         # The others wait while the first process evaluates or fits weights.
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6))
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6)
+        )
 
 
 def leave() -> None:
@@ -68,7 +70,9 @@ def sum_gradients(parameters: Sequence[Tensor]) -> None:
     grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     flat = torch.cat([grad.flatten() for grad in grads])
     dist.all_reduce(flat)
-    for parameter, grad in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+    for parameter, grad in zip(
+        parameters, flat.split([p.numel() for p in parameters]), strict=True
+    ):
         parameter.grad = grad.view_as(parameter)
 
 

@@ -77,7 +77,9 @@ class Stage:
     def _open(self) -> dict[str, Any] | None:
         folder, record = self.folder, self.folder / RECORD
         if folder.exists() and not record.exists() and any(_contents(folder)):
-            raise InputError(f"{folder} holds files that nmt-irl did not write; choose another folder")
+            raise InputError(
+                f"{folder} holds files that nmt-irl did not write; choose another folder"
+            )
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()

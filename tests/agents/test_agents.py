@@ -1,0 +1,198 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+
+from agents import (
+    GRPO,
+    RLOO,
+    AgentConfig,
+    DevCallback,
+    ExpertIteration,
+    KLAnchor,
+    SentencePPO,
+    TrainingConfig,
+    TranslationPolicy,
+    train_agent,
+)
+from agents.training import AGENTS
+from nmt_env import load_network, make_sb3_env
+from nmt_env.errors import InputError
+from nmt_env.search.paths import score_each_step
+from nmt_env.search.sampling import sample
+from nmt_env.text.corpus import sides
+
+STOCK = {"gamma": 1.0, "gae_lambda": 1.0, "n_steps": 16, "seed": 0}
+
+
+def brevity(sources, translations):
+    return [-len(text.split()) for text in translations]
+
+
+def mean_brevity(policy, corpus):
+    torch.manual_seed(0)
+    network = policy.network
+    groups = sample(network.scorer(), network.vocabulary.encode(sides(corpus.dev[:60])[0]), 1)
+    return np.mean(brevity([], network.vocabulary.decode([path for (path,) in groups])))
+
+
+@pytest.fixture
+def toy(weak_model, corpus):
+    """The toy task: say as little as possible."""
+    return make_sb3_env(16, reward=brevity, data=corpus, vocabulary=weak_model, seed=0)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_each_sentence_level_agent_learns_the_toy_task(name, toy, corpus):
+    config = AgentConfig(learning_rate=3e-3, batch_size=8, kl=0.01, candidates=6)
+    agent = AGENTS[name](TranslationPolicy, toy, config, seed=0)
+    before = mean_brevity(agent.policy, corpus)
+    agent.learn(5000)
+    assert mean_brevity(agent.policy, corpus) > before + 2
+
+
+@pytest.mark.parametrize("kind", [PPO, A2C, MaskablePPO])
+def test_stock_algorithms_learn_the_toy_task(kind, toy, corpus):
+    options = (
+        {"use_rms_prop": False, "normalize_advantage": True}
+        if kind is A2C
+        else {"n_epochs": 1, "batch_size": 256}
+    )
+    model = kind(TranslationPolicy, toy, learning_rate=3e-3, **STOCK, **options)
+    before = mean_brevity(model.policy, corpus)
+    model.learn(5000)
+    assert mean_brevity(model.policy, corpus) > before + 2
+
+
+def test_expert_iteration_improves_a_translator_from_untranslated_text(weak_model, reward, corpus):
+    env = make_sb3_env(1, reward=reward, data=corpus, vocabulary=weak_model)
+    config = TrainingConfig(epochs=0.6, evaluations=1)
+    first, last = train_agent(env, corpus, config, AgentConfig(references=0)).best.history
+    assert last["bleu"] > first["bleu"] + 5 and last["reward"] > first["reward"]
+
+
+@pytest.mark.parametrize("kind", [GRPO, ExpertIteration])
+def test_agents_repeat_under_a_seed_and_survive_save_and_load(kind, weak_model, corpus, tmp_path):
+    def trained():
+        env = gym.make("nmt_env:Translate-v0", data=corpus, vocabulary=weak_model)
+        config = AgentConfig(batch_size=2, references=1.0)
+        return kind(TranslationPolicy, env, config, references=corpus.train, seed=3).learn(300)
+
+    agent = trained()
+    torch.testing.assert_close(
+        agent.policy.state_dict(), trained().policy.state_dict(), atol=0, rtol=0
+    )
+    agent.save(tmp_path / "agent")
+    loaded, observation = kind.load(tmp_path / "agent", agent.env), agent.env.reset()
+    torch.testing.assert_close(loaded.policy.state_dict(), agent.policy.state_dict())
+    torch.testing.assert_close(loaded.anchor.state_dict(), load_network(weak_model).state_dict())
+    assert (
+        loaded.predict(observation, deterministic=True)[0]
+        == agent.predict(observation, deterministic=True)[0]
+    )
+    assert loaded.learn(1, reset_num_timesteps=False).num_timesteps > agent.num_timesteps
+
+
+def test_without_a_model_the_policy_is_a_copy_of_the_rewards_network(reward, tmp_path):
+    model = PPO(
+        TranslationPolicy, make_sb3_env(2, reward=reward), batch_size=31, n_epochs=1, **STOCK
+    )
+    before = copy.deepcopy(reward.network.state_dict())
+    torch.testing.assert_close(model.policy.network.state_dict(), before)
+    model.learn(32).save(tmp_path / "ppo")  # Its last minibatch is one step.
+    assert all(
+        parameter.isfinite().all() for parameter in PPO.load(tmp_path / "ppo").policy.parameters()
+    )
+    torch.testing.assert_close(reward.network.state_dict(), before, atol=0, rtol=0)
+
+
+def test_a_policy_with_other_tokens_is_refused(reward):
+    with pytest.raises(InputError, match="vocabulary="):
+        PPO(
+            TranslationPolicy,
+            make_sb3_env(1, reward=reward),
+            policy_kwargs={"model": "tests/format_1/model"},
+        )
+
+
+def test_the_policy_reads_observations_as_teacher_forcing_does(weak_model):
+    env = KLAnchor(make_sb3_env(2, vocabulary=weak_model))
+    policy = PPO(TranslationPolicy, env, policy_kwargs={"temperature": 0.7}).policy
+    env.attach(policy)
+    policy.set_training_mode(True)  # The model has dropout, which must stay off.
+    sources = ["dog", "dog " * 19]
+    env.set_options([{"source": source} for source in sources])
+    observation, paths = env.reset(), [[300, 301, 302], [400, 0, 402]]
+    expected = score_each_step(
+        policy.network.scorer(0.7), policy.network.vocabulary.encode(sources), paths
+    )
+    for step, actions in enumerate(np.array(paths).T):
+        _, log_probs, _ = policy.evaluate_actions(
+            policy.obs_to_tensor(observation)[0], torch.tensor(actions)
+        )
+        assert log_probs.tolist() == pytest.approx([row[step] for row in expected], abs=1e-4)
+        observation, _, _, infos = env.step(actions)
+        assert [info["kl"] for info in infos] == [0, 0]
+
+
+def test_the_kl_anchor_charges_for_moving(toy):
+    env = KLAnchor(toy, beta=0.5)
+    policy = PPO(TranslationPolicy, env).policy
+    env.attach(policy)
+    policy.network.output_bias.data[300] += 3
+    env.reset()
+    _, rewards, _, infos = env.step(np.full(16, 300))
+    assert all(0 < info["kl"] <= 3.001 for info in infos)
+    assert rewards == pytest.approx([-0.5 * info["kl"] for info in infos])
+
+
+def test_before_the_first_update_kl_is_zero_and_the_ppo_ratio_one(toy):
+    ratios = []
+
+    class Watched(SentencePPO):
+        def loss(self, rollout, log_probs, values):
+            ratios.append((log_probs - rollout.old_log_probs).abs().max().item())
+            # In bfloat16, the passes with and without gradients round differently.
+            assert (rollout.old_log_probs - rollout.anchor_log_probs).sum(-1).mean().abs() < 0.02
+            return super().loss(rollout, log_probs, values)
+
+    Watched(
+        TranslationPolicy, toy, AgentConfig(learning_rate=0.0), policy_kwargs={"temperature": 0.7}
+    ).learn(1)
+    assert ratios == [0, 0]
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_ending_at_once_with_equal_rewards_gives_finite_weights(name, toy):
+    agent = AGENTS[name](TranslationPolicy, toy, AgentConfig(batch_size=1, candidates=1))
+    for network in (agent.policy.network, agent.anchor):
+        network.output_bias.data[network.vocabulary.eos] += 50
+    agent.learn(2)
+    assert {episode["l"] for episode in agent.ep_info_buffer} == {1}
+    assert all(parameter.isfinite().all() for parameter in agent.policy.parameters())
+
+
+def test_a_callback_can_stop_an_agent(toy):
+    class Stop(BaseCallback):
+        def _on_step(self):
+            return self.n_calls < 2
+
+    assert (
+        RLOO(TranslationPolicy, toy, AgentConfig(batch_size=2)).learn(10**9, Stop()).rollouts == 2
+    )
+
+
+def test_reward_hacking_stops_training_and_keeps_the_start(toy, corpus, weak_model, caplog):
+    agent = GRPO(TranslationPolicy, toy, AgentConfig(learning_rate=5e-3, batch_size=8), seed=0)
+    dev = DevCallback(corpus.dev[:50], times=20)
+    agent.learn(40_000, dev)
+    assert dev.stopped and agent.num_timesteps < 20_000
+    assert "while dev chrF fell" in caplog.text
+    torch.testing.assert_close(
+        agent.policy.network.state_dict(), load_network(weak_model).state_dict()
+    )

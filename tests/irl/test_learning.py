@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import gymnasium as gym
+import pytest
+import torch
+
+import irl
+from irl.corruptions import KINDS, Corrupter
+from irl.step_training import new_step_scores, train_steps
+from nmt_env import load_reward, save_reward, translate
+from nmt_env.errors import InputError
+from nmt_env.text.corpus import Pair, sides
+from nmt_env.training.episodes import Episodes
+from nmt_env.training.examples import training_examples
+from nmt_env.training.loop import Workspace
+from nmt_env.training.selection import DevSet
+from tests.toys import cipher_corpus, tiny_network
+
+CIPHER = cipher_corpus()
+SOURCES, TARGETS = sides(CIPHER.dev)
+
+
+def cipher_network(architecture, epochs):
+    network = tiny_network(architecture, "abcdABCD", width=32, dtype=torch.float32)
+    irl.pretrain(network, CIPHER, irl.PretrainConfig(epochs=epochs, learning_rate=1e-2))
+    return network
+
+
+@pytest.mark.parametrize("architecture", ["recurrent", "transformer"])
+def test_pretraining_learns_a_cipher(architecture):
+    outputs = translate(cipher_network(architecture, 14), SOURCES)
+    assert sum(output == target for output, target in zip(outputs, TARGETS, strict=True)) >= 40
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {},
+        {"estimator": "max-violation"},
+        {"estimator": "nce"},
+        {"scores": "raw"},
+        {"scores": "raw", "self_normalise": 0.3},
+        {"normalisation": "local"},
+        {"scores": "raw", "from_scratch": True, "epochs": 8},
+    ],
+    ids=str,
+)
+def test_each_method_learns_a_cipher_from_the_global_loss_alone(method):
+    config = replace(irl.RewardConfig(likelihood_weight=0, epochs=5, learning_rate=4e-3), **method)
+    network = cipher_network("recurrent", 0 if config.from_scratch else 2)
+    examples, dev = training_examples(network.vocabulary, CIPHER.train), DevSet(network, CIPHER.dev)
+    first, *_, last = train_steps(
+        new_step_scores(network, config), examples, dev, config, Workspace()
+    ).history
+    assert last["chrf"] > first["chrf"] + 10
+
+
+@pytest.mark.parametrize(
+    "method", [{"scores": "raw"}, {"scores": "residual"}, {"normalisation": "local"}], ids=str
+)
+def test_last_layer_training_leaves_the_network_alone(method, small_corpus, tmp_path):
+    network = load_reward().network
+    before = {name: value.clone() for name, value in network.state_dict().items()}
+    config = irl.RewardConfig(train="last-layer", epochs=1, judges=(), keep_last=True, **method)
+    reward, _ = irl.learn_reward(network, small_corpus, config)
+    torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
+    assert reward.steps.theta.get("last_layer", reward.steps.theta["state"]).any()
+    save_reward(reward, tmp_path)
+    assert load_reward(tmp_path).score(*sides(small_corpus.dev)) == reward.score(
+        *sides(small_corpus.dev)
+    )
+
+
+def test_a_users_feature_gets_a_weight_with_the_right_sign(small_corpus, tmp_path):
+    known = set(small_corpus.held_out)
+
+    def hits(sources, targets):
+        return [pair in known for pair in zip(sources, targets, strict=True)]
+
+    features = {"hits": hits, "misses": lambda *texts: [not hit for hit in hits(*texts)]}
+    config = irl.RewardConfig(epochs=0, judges=())
+    reward, record = irl.learn_reward(
+        load_reward().network, small_corpus, config, features=features
+    )
+    assert reward.weights["hits"] > 0.3 and reward.weights["misses"] < -0.3
+    assert record["feature_counts"]["hits"]["expert"] == 1
+    save_reward(reward, tmp_path)
+    assert load_reward(tmp_path, features=features).weights == reward.weights
+    with pytest.raises(InputError, match="hits"):
+        load_reward(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "sign"), [(lambda text: text.split()[0], 1), (lambda text: f"{text} und", -1)]
+)
+def test_refitting_pushes_length_back_and_keeps_the_weights_positive(reward, corpus, change, sign):
+    refitter = irl.Refitter(reward, corpus.held_out[:40])
+    episodes = [
+        Episodes(change(target), [change(target)], [-9.0, 0.0]) for _, target in refitter.pairs
+    ]
+    weights = refitter(episodes, reward.weights)
+    assert sign * (weights["length"] - reward.weights["length"]) > 0.1
+    assert weights["steps"] > 0 and weights["adequacy"] >= 0
+
+
+def test_the_shipped_reward_passes_its_probe(reward, corpus):
+    shares = irl.probe(reward, corpus.dev[:100])
+    assert tuple(shares) == KINDS
+    assert min(shares.values()) >= 0.95
+    assert (
+        irl.probe(reward.with_weights(dict.fromkeys(reward.weights, 0)), corpus.dev[:9])["empty"]
+        == 0
+    )
+
+
+def test_filter_scores_compare_across_sources(reward, corpus):
+    pairs, corrupter = corpus.dev[:60], Corrupter(corpus.dev)
+    good = irl.filter_scores(reward, *sides(pairs))
+    for kind in ("misaligned", "truncated", "copied"):
+        bad = irl.filter_scores(
+            reward, sides(pairs)[0], [corrupter.corrupt(pair, kind) for pair in pairs]
+        )
+        assert sum(g > b for g in good for b in bad) / 60**2 > 0.98
+    assert irl.filter_scores(reward, ["A dog.", "dog " * 2000], ["", "Hund"]) == [0, 0]
+
+
+def test_text_without_spaces_is_corrupted_by_the_character():
+    pairs = [Pair("A cat runs.", "猫が庭を走る。"), Pair("A dog sleeps.", "犬が家で寝る。")]
+    assert Corrupter(pairs).corrupt(pairs[0], "truncated") == "猫が庭"
+
+
+def test_expert_trajectories_replay(reward, corpus):
+    env = gym.make("nmt_env:Translate-v0", reward=reward)
+    for pair, trajectory in zip(
+        corpus.dev[:3], irl.expert_trajectories(env, corpus.dev), strict=False
+    ):
+        assert reward.vocabulary.decode([trajectory.actions]) == [pair.target]
+        for step, state in enumerate(trajectory.states):
+            assert (
+                state["target"][: state["target_length"][0]].tolist() == trajectory.actions[:step]
+            )
+        assert [sum(trajectory.rewards)] == pytest.approx(reward.score(*sides([pair])), abs=1e-3)

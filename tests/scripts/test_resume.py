@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from nmt_env.rewards.folder import BUILT_IN
+from nmt_env.training import checkpoint
+
+AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 2 --learning-rate 1e-3"
+COMMANDS = {
+    "pretrain": ("pretrain --epochs 4", 13),
+    "learn-reward": (f"learn-reward {BUILT_IN} --epochs 2 --judges --keep-last", 3),
+    "expert-iteration": (f"{AGENT} --epochs 3 --refits 0", 2),
+    "ppo": (f"{AGENT} --algo ppo --epochs 2 --refits 2 --references 1", 2),
+    "sb3-ppo": (f"{AGENT} --algo sb3-ppo --epochs 8 --refits 0", 2),
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_an_interrupted_stage_ends_as_an_unbroken_one(
+    name, cli, small_folder, tmp_path, monkeypatch
+):
+    (command, saves), save, states = COMMANDS[name], checkpoint.Checkpoint.save, []
+    command = [*command.split(), "--data", small_folder, "--pair", "en-de", "--out"]
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
+    monkeypatch.setattr("agents.supervisor.STOCK_ROUND", 2)
+
+    def recording(self, state):
+        states.append(state)
+        if len(states) == limit:
+            raise KeyboardInterrupt  # after the update and its logs, but before its checkpoint
+        save(self, state)
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "save", recording)
+    limit = 0
+    cli(*command, tmp_path / "whole")
+    whole, limit = states[-1], saves + 1
+    count, states = len(states), []
+    with pytest.raises(SystemExit, match="130"):
+        cli(*command, tmp_path / "broken")
+    cli(*command, tmp_path / "broken")
+    assert len(states) <= count + 2  # It carried on, and did not start again.
+
+    def last_weights(state):  # The folder holds the best on dev, which may be an early one.
+        return state["module"] if "module" in state else state["parameters"]["policy"]
+
+    torch.testing.assert_close(last_weights(states[-1]), last_weights(whole), atol=0, rtol=0)
+    saved = (load_file(tmp_path / run / "model.safetensors") for run in ("whole", "broken"))
+    torch.testing.assert_close(*saved, atol=0, rtol=0)
+    (logs,) = (tmp_path / "broken/tensorboard").iterdir()
+    events = EventAccumulator(str(logs)).Reload()
+    for tag in ("dev/bleu", "train/loss"):
+        steps = [event.step for event in events.Scalars(tag)]
+        assert steps == sorted(set(steps))
+
+
+def test_a_killed_command_leaves_no_lock_and_damage_is_no_restart(
+    cli, refused, small_folder, tmp_path
+):
+    command = [
+        "pretrain",
+        "--epochs",
+        "1",
+        "--data",
+        small_folder,
+        "--pair",
+        "en-de",
+        "--out",
+        tmp_path,
+    ]
+    code = (
+        "import os, nmt_cli.main, nmt_cli.stages as s;"
+        "s.save_network = lambda *_: os.kill(os.getpid(), 9); nmt_cli.main.main()"
+    )
+    assert subprocess.run([sys.executable, "-c", code, *command]).returncode == -9
+    (path,) = tmp_path.glob("checkpoints/*.pt")
+    data = path.read_bytes()
+    path.write_bytes(data[:1000])
+    assert "damaged" in refused(*command)
+    path.write_bytes(data)
+    assert "kept" in cli(*command)
