@@ -59,7 +59,7 @@ class SentenceAgent(OnPolicyAlgorithm):
         given = asdict(config or AgentConfig())
         self.config = replace(self.defaults, **{k: v for k, v in given.items() if v is not None})
         self._own_rate = given["learning_rate"] is not None
-        self.references = [Pair(*pair) for pair in references]
+        self.references = list(references)
         self.stream = int(np.random.SeedSequence(seed).generate_state(1)[0])  # seeds every draw
         self.rollouts = 0
         self.progress: float | None = None  # set it to override the share of time steps done
@@ -145,6 +145,7 @@ class SentenceAgent(OnPolicyAlgorithm):
         self.rollout_buffer = None  # type: ignore[assignment]
         network = self.policy.network
         self.anchor = copy.deepcopy(network, {id(network.vocabulary): network.vocabulary})
+        network.dropout_rate = self.config.dropout
         built_in = isinstance(network, BuiltinNetwork)
         if not built_in:  # Most of a large vocabulary never occurs, and would only drift.
             network.output_layer()[0].requires_grad_(False)
@@ -158,7 +159,8 @@ class SentenceAgent(OnPolicyAlgorithm):
             weight_decay=0.1 if muon else 0.0,
             own_rates=[(parameter, 1e-2) for parameter in self.policy.value_net.parameters()],
         )
-        mixed = self.references if self.config.references else []
+        # SB3's files store the pairs as plain lists.
+        mixed = [Pair(*pair) for pair in self.references] if self.config.references else []
         self.examples = training_examples(network.vocabulary, mixed) if mixed else []
 
     def _source_indices(self, count: int) -> list[int]:

@@ -20,9 +20,10 @@ class AgentConfig(Settings):
     )
     kl: float | None = setting(None, "beta: the weight of the anchor to the start", least=0)
     references: float | None = setting(None, "weight of the references; 0 uses none", least=0)
+    dropout: float = setting(0.1, "while learning by likelihood", least=0, most=0.9)
     update_epochs: int = setting(2, "PPO: passes over a rollout", least=1)
     clip_range: float = setting(0.2, "PPO: how far the probability ratio may move", least=0)
-    gae_lambda: float = setting(0.95, "A2C and PPO: lambda of the advantages", least=0, most=1)
+    gae_lambda: float = setting(1.0, "A2C and PPO: lambda of the advantages", least=0, most=1)
     sharpness: float = setting(0.05, "minimum risk: alpha", least=0)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from agents import losses
@@ -143,9 +144,12 @@ class SentenceA2C(PolicyGradientAgent):
     def loss(self, rollout: Rollout, log_probs: Tensor, values: Tensor) -> Tensor:
         assert rollout.old_values is not None
         mask, old = rollout.paths.mask, rollout.old_values
-        advantages = losses.generalised_advantages(
-            rollout.rewards, old, mask, self.config.gae_lambda
-        )
+        # The other samples' mean return is taken off the last reward, so the critic need not
+        # learn how hard each source is.
+        returns, last = rollout.returns, mask & ~F.pad(mask[..., 1:], (0, 1))
+        baseline = (returns - losses.leave_one_out(returns)) * (returns.shape[1] > 1)
+        rewards = rollout.rewards - baseline[..., None] * last
+        advantages = losses.generalised_advantages(rewards, old, mask, self.config.gae_lambda)
         value_loss = (values - (advantages + old)).square()[mask].sum()
         # The value head is apart from the translator. Scaled down, it leaves clipping to the policy.
         return (

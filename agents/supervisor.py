@@ -73,7 +73,7 @@ class Supervisor(BaseCallback):
         self._resume(model)
         try:
             with suppress(_Finished):
-                model.learn(2**62, self, reset_num_timesteps=False)
+                model.learn(2**62, self, log_interval=None, reset_num_timesteps=False)
             self._dev.on_training_end()
         finally:
             self._bar.close()
@@ -98,8 +98,6 @@ class Supervisor(BaseCallback):
         model.set_logger(Logger(None, [_Writer(self._log)]))
 
     def _advance_clock(self) -> None:
-        if self._started:
-            self._budget.seconds += time.perf_counter() - self._started
         if not all(p.isfinite().all() for p in self.model.policy.parameters()):
             raise TrainingError("the policy's weights are not finite; the last checkpoint is kept")
         progress = min(1.0, self._budget.progress(self._rollout))
@@ -111,6 +109,9 @@ class Supervisor(BaseCallback):
             user.progress = progress  # type: ignore[union-attr]
 
     def _on_rollout_start(self) -> None:
+        if self._started:  # SB3 would log before the update, and at the dev callback's step again.
+            self._budget.seconds += time.perf_counter() - self._started
+            self.model.dump_logs()
         self._advance_clock()
         for callback in self._periodic:
             callback.on_rollout_start()

@@ -4,6 +4,7 @@ Both are stacks of pre-norm residual blocks with tied embeddings. They differ in
 information along a sentence: LSTMs, or self-attention.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 
 from nmt_env.errors import InputError, require_at_least, require_choice
 from nmt_env.models.hardware import compute_dtype
-from nmt_env.models.kernels import dropout, padding_bias
+from nmt_env.models.kernels import padding_bias
 from nmt_env.models.layers import (
     BidirectionalLSTM,
     CausalLSTM,
@@ -27,6 +28,8 @@ from nmt_env.text.vocabulary import SubwordVocabulary, Vocabulary
 
 ARCHITECTURES = ("recurrent", "transformer")
 WEIGHTS = "model.safetensors"
+
+Dropout = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +63,9 @@ class _EncoderBlock(nn.Module):
         self.feed_forward = FeedForward(width)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
 
-    def forward(self, x: Tensor, valid: Tensor, bias: Tensor, rate: float) -> Tensor:
-        x = x + dropout(self.mix(self.norms[0](x), valid, bias), rate)
-        return x + dropout(self.feed_forward(self.norms[1](x)), rate)
+    def forward(self, x: Tensor, valid: Tensor, bias: Tensor, drop: Dropout) -> Tensor:
+        x = x + drop(self.mix(self.norms[0](x), valid, bias))
+        return x + drop(self.feed_forward(self.norms[1](x)))
 
 
 class _DecoderBlock(nn.Module):
@@ -75,12 +78,12 @@ class _DecoderBlock(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
 
     def forward(
-        self, x: Tensor, cache: list[Tensor], memory: list[Tensor], rate: float
+        self, x: Tensor, cache: list[Tensor], memory: list[Tensor], drop: Dropout
     ) -> tuple[Tensor, list[Tensor]]:
         mixed, cache = self.mix.step(self.norms[0](x), cache)
-        x = x + dropout(mixed, rate)
-        x = x + dropout(self.attention(self.norms[1](x), *memory), rate)
-        return x + dropout(self.feed_forward(self.norms[2](x)), rate), cache
+        x = x + drop(mixed)
+        x = x + drop(self.attention(self.norms[1](x), *memory))
+        return x + drop(self.feed_forward(self.norms[2](x))), cache
 
 
 class BuiltinNetwork(Network):
@@ -88,7 +91,7 @@ class BuiltinNetwork(Network):
         self, config: NetworkConfig, vocabulary: Vocabulary, languages: tuple[str, str]
     ) -> None:
         super().__init__(vocabulary, languages, SubwordVocabulary.bos)
-        self.config = config
+        self.config, self.dropout_rate = config, config.dropout
         self.fixed_size_state = config.recurrent
         self.embedding = nn.Embedding(vocabulary.size, config.width)
         nn.init.normal_(self.embedding.weight, std=0.5 * config.width**-0.5)
@@ -102,7 +105,7 @@ class BuiltinNetwork(Network):
         x = self._embed(source, 0)
         bias = padding_bias(valid, x.dtype)
         for block in self.encoder:
-            x = block(x, valid, bias, self._dropout)
+            x = block(x, valid, bias, self.drop)
         x = self.encoder_norm(x)
         blocks: list[Any] = list(self.decoder)
         return State([bias, *(part for block in blocks for part in block.attention.remember(x))])
@@ -113,7 +116,7 @@ class BuiltinNetwork(Network):
         cache = []
         for index, block in enumerate(self.decoder):
             own = slice(2 * index, 2 * index + 2)
-            x, parts = block(x, state.cache[own], [*memory[own], bias], self._dropout)
+            x, parts = block(x, state.cache[own], [*memory[own], bias], self.drop)
             cache += parts
         hidden = self.decoder_norm(x).view(*inputs.shape, -1)
         return hidden, State(state.memory, cache, state.length + inputs.shape[-1])
@@ -125,16 +128,12 @@ class BuiltinNetwork(Network):
         (folder / WEIGHTS).write_bytes(save(self.state_dict()))
         return asdict(self.config)
 
-    @property
-    def _dropout(self) -> float:
-        return self.config.dropout if self.training else 0.0
-
     def _embed(self, ids: Tensor, offset: int) -> Tensor:
         width = self.config.width
         x = self.embedding(ids) * width**0.5
         if not self.config.recurrent:
             x = x + sinusoids(torch.arange(offset, offset + ids.shape[1], device=x.device), width)
-        return dropout(x.to(compute_dtype(x)), self._dropout)
+        return self.drop(x.to(compute_dtype(x)))
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

@@ -37,7 +37,8 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def compute_dtype(tensor: torch.Tensor) -> torch.dtype:
     """The dtype that products with `tensor` have at this point."""
     kind = tensor.device.type
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else tensor.dtype
+    cast = torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
+    return torch.get_autocast_dtype(kind) if cast else tensor.dtype
 
 
 @cache

@@ -22,7 +22,6 @@ from nmt_env.models.kernels import (
     attend,
     attention_operand,
     causal_bias,
-    dropout,
     linear,
     merge_heads,
     padding_bias,
@@ -39,7 +38,6 @@ class HuggingFaceNetwork(Network):
     model: Any
     heads: int
     scale: float  # of the attention scores
-    dropout_rate: float
 
     def __init__(self, model: Any, tokenizer: Any, languages: tuple[str, str]) -> None:
         vocabulary = HuggingFaceVocabulary(tokenizer, model.config, languages)
@@ -89,9 +87,6 @@ class HuggingFaceNetwork(Network):
     def _decode(self, ids: Tensor, state: State, cache: list[Tensor]) -> Tensor:
         """(N, T) -> (N, T, D). Appends each layer's keys and values to `cache`."""
 
-    def _drop(self, x: Tensor) -> Tensor:
-        return dropout(x, self.dropout_rate if self.training else 0.0)
-
     def _attend_self(
         self,
         parts: Projections,
@@ -106,13 +101,13 @@ class HuggingFaceNetwork(Network):
             k, v = (torch.cat([past[len(cache) + i], new], dim=2) for i, new in enumerate((k, v)))
         cache += [k, v]
         bias = None if bias is None else bias.to(q.dtype)
-        return self._drop(parts[3](merge_heads(attend(q, k, v, bias, self.scale))))
+        return self.drop(parts[3](merge_heads(attend(q, k, v, bias, self.scale))))
 
     def _attend_source(self, parts: Projections, x: Tensor, state: State, layer: int) -> Tensor:
         k, v = state.memory[1 + 2 * layer : 3 + 2 * layer]
         q = split_heads(parts[0](x).reshape(len(k), -1, k.shape[1] * k.shape[3]), self.heads)
         mixed = merge_heads(attend(q, k, v, state.memory[0], self.scale))
-        return self._drop(parts[3](mixed).view(x.shape))
+        return self.drop(parts[3](mixed).view(x.shape))
 
 
 class T5Network(HuggingFaceNetwork):
@@ -126,7 +121,7 @@ class T5Network(HuggingFaceNetwork):
 
     def _encode(self, source: Tensor, valid: Tensor) -> Tensor:
         encoder, length = self.model.encoder, source.shape[1]
-        x = self._drop(encoder.embed_tokens(source))
+        x = self.drop(encoder.embed_tokens(source))
         bias = encoder.block[0].layer[0].SelfAttention.compute_bias(length, length)
         bias = bias + padding_bias(valid, bias.dtype)
         for own, feed_forward in (block.layer for block in encoder.block):
@@ -134,14 +129,14 @@ class T5Network(HuggingFaceNetwork):
                 self._parts(own.SelfAttention), own.layer_norm(x), [], [], bias
             )
             x = feed_forward(x)
-        return self._drop(encoder.final_layer_norm(x))
+        return self.drop(encoder.final_layer_norm(x))
 
     def _cross_attentions(self) -> list[Projections]:
         return [self._parts(block.layer[1].EncDecAttention) for block in self.model.decoder.block]
 
     def _decode(self, ids: Tensor, state: State, cache: list[Tensor]) -> Tensor:
         decoder, new, past = self.model.decoder, ids.shape[1], state.length
-        x = self._drop(decoder.embed_tokens(ids))
+        x = self.drop(decoder.embed_tokens(ids))
         first = decoder.block[0].layer[0].SelfAttention
         bias = first.compute_bias(new, past + new, past_seen_tokens=past)
         if (causal := causal_bias(new, past, bias)) is not None:
@@ -151,7 +146,7 @@ class T5Network(HuggingFaceNetwork):
             x = x + self._attend_self(parts, own.layer_norm(x), state.cache, cache, bias)
             parts = self._parts(cross.EncDecAttention)
             x = feed_forward(x + self._attend_source(parts, cross.layer_norm(x), state, index))
-        x = self._drop(decoder.final_layer_norm(x))
+        x = self.drop(decoder.final_layer_norm(x))
         scaled = getattr(self.model.config, "scale_decoder_outputs", False)
         return x * x.shape[-1] ** -0.5 if scaled else x
 
@@ -174,7 +169,7 @@ class BartNetwork(HuggingFaceNetwork):
 
     def _decode(self, ids: Tensor, state: State, cache: list[Tensor]) -> Tensor:
         decoder, before = self.model.get_decoder(), self.model.config.model_type != "marian"
-        x = self._drop(self._embed(decoder, ids, state.length))
+        x = self.drop(self._embed(decoder, ids, state.length))
         bias = causal_bias(ids.shape[1], state.length, x)
         for index, layer in enumerate(decoder.layers):
             norms = (
@@ -189,7 +184,7 @@ class BartNetwork(HuggingFaceNetwork):
                 elif block == 1:
                     y = self._attend_source(self._parts(layer.encoder_attn), y, state, index)
                 else:
-                    y = self._drop(layer.fc2(layer.activation_fn(layer.fc1(y))))
+                    y = self.drop(layer.fc2(layer.activation_fn(layer.fc1(y))))
                 x = x + y if before else norm(x + y)
         return decoder.layer_norm(x) if before else x
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from nmt_env.models.hardware import keep_freed_memory
-from nmt_env.models.kernels import linear
+from nmt_env.models.kernels import dropout, linear
 from nmt_env.text.vocabulary import Tokens, Vocabulary
 
 BANNED_LOGIT = -100.0  # probability zero in float32, yet a finite reward
@@ -50,6 +50,7 @@ class Network(nn.Module, ABC):
         self.languages = languages
         self.bos = bos  # the decoder's first input
         self.length_penalty = 1.0  # beam search ranks by score / length ** length_penalty
+        self.dropout_rate = 0.0  # while training
         self.register_buffer("banned", torch.tensor(vocabulary.banned), persistent=False)
 
     @abstractmethod
@@ -75,6 +76,9 @@ class Network(nn.Module, ABC):
     @property
     def width(self) -> int:
         return self.output_layer()[0].shape[1]
+
+    def drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.dropout_rate if self.training else 0.0)
 
     def start(self, sources: Sequence[Tokens]) -> State:
         return self.encode(*pad(sources, self.vocabulary.pad, self.device))

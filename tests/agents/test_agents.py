@@ -44,7 +44,9 @@ def mean_brevity(policy, corpus):
 @pytest.fixture
 def toy(weak_model, corpus):
     """The toy task: say as little as possible."""
-    return make_sb3_env(16, reward=brevity, data=corpus, vocabulary=weak_model, seed=0)
+    return make_sb3_env(
+        16, reward=brevity, data=corpus, vocabulary=weak_model, max_length=40, seed=0
+    )
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -52,7 +54,7 @@ def test_each_sentence_level_agent_learns_the_toy_task(name, toy, corpus):
     config = AgentConfig(learning_rate=3e-3, batch_size=8, kl=0.01, candidates=6)
     agent = AGENTS[name](TranslationPolicy, toy, config, seed=0)
     before = mean_brevity(agent.policy, corpus)
-    agent.learn(5000)
+    agent.learn(12_000 if name == "expert-iteration" else 5000)
     assert mean_brevity(agent.policy, corpus) > before + 2
 
 
@@ -65,7 +67,7 @@ def test_stock_algorithms_learn_the_toy_task(kind, toy, corpus):
     )
     model = kind(TranslationPolicy, toy, learning_rate=3e-3, **STOCK, **options)
     before = mean_brevity(model.policy, corpus)
-    model.learn(5000)
+    model.learn(3000)
     assert mean_brevity(model.policy, corpus) > before + 2
 
 

@@ -28,7 +28,7 @@ def cipher_network(architecture, epochs):
 
 @pytest.mark.parametrize("architecture", ["recurrent", "transformer"])
 def test_pretraining_learns_a_cipher(architecture):
-    outputs = translate(cipher_network(architecture, 14), SOURCES)
+    outputs = translate(cipher_network(architecture, 20), SOURCES)
     assert sum(output == target for output, target in zip(outputs, TARGETS, strict=True)) >= 40
 
 

@@ -9,11 +9,12 @@ from nmt_cli.main import main
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.training import optimiser, ranks
 
+AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 1"
 STAGES = {
     "pretrain": "pretrain --epochs 0.5 --dropout 0 --batch-size 33",
     "reward": f"learn-reward {BUILT_IN} --epochs 0.5 --judges",
-    "search": f"train-agent {BUILT_IN} --reward {BUILT_IN} --epochs 1 --refits 0 --evaluations 1",
-    "sampling": f"train-agent {BUILT_IN} --reward {BUILT_IN} --algo ppo --epochs 1 --refits 1 --evaluations 1",
+    "search": f"{AGENT} --epochs 1 --refits 0",
+    "sampling": f"{AGENT} --algo ppo --epochs 1 --refits 1",
 }
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def write(tmp_path):
 
 
 def test_help_needs_no_torch():
-    code = "import sys; from nmt_cli.main import build_parser; build_parser(); print('torch' in sys.modules)"
+    code = "import sys; import nmt_cli.main as m; m.build_parser(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 

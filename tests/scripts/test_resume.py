@@ -15,7 +15,7 @@ COMMANDS = {
     "learn-reward": (f"learn-reward {BUILT_IN} --epochs 2 --judges --keep-last", 3),
     "expert-iteration": (f"{AGENT} --epochs 3 --refits 0", 2),
     "ppo": (f"{AGENT} --algo ppo --epochs 2 --refits 2 --references 1", 2),
-    "sb3-ppo": (f"{AGENT} --algo sb3-ppo --epochs 8 --refits 0", 2),
+    "stock": (f"{AGENT} --algo sb3-a2c --epochs 6 --refits 0", 1),
 }
 
 

@@ -52,7 +52,8 @@ def test_results_say_how_they_were_made(run, cli, small_folder):
         ("step_scores", "train/global_loss train/gold_survival dev/bleu"),
         (
             "policy",
-            "train/kl train/entropy rollout/ep_rew_mean dev/chrf weights/length dev/samples/text_summary",
+            "train/kl train/entropy rollout/ep_rew_mean dev/chrf weights/length "
+            "dev/samples/text_summary",
         ),
     ],
 )

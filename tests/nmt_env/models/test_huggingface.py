@@ -24,7 +24,7 @@ BART = {
         for side in ("encoder", "decoder")
         for key, value in [("layers", 2), ("attention_heads", 2), ("ffn_dim", 32)]
     },
-    **{"d_model": 16, "max_position_embeddings": 300, "scale_embedding": True, "init_std": 0.5},
+    **{"d_model": 16, "max_position_embeddings": 300, "scale_embedding": True, "init_std": 0.1},
 }
 T5 = {
     "d_model": 16,
@@ -176,7 +176,8 @@ pieces = [tokenizer.convert_ids_to_tokens(tokenizer.encode(text)) for text in te
 second = ctranslate2.Translator(folder + "/ct2").translate_batch(pieces, beam_size=1)
 second = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in second]
 assert "nmt_env" not in sys.modules
-print(json.dumps([tokenizer.batch_decode(ids, skip_special_tokens=True) for ids in (first, second)]))
+outputs = [tokenizer.batch_decode(ids, skip_special_tokens=True) for ids in (first, second)]
+print(json.dumps(outputs))
 """
 
 
@@ -186,7 +187,7 @@ def test_exports_translate_the_same_without_this_package(make, family, cli, corp
         load_network(make(family), "en-de"),
         [p for p in corpus.train if len(p.source) < 16][:4],
     )
-    config = irl.PretrainConfig(epochs=80, learning_rate=3e-2)
+    config = irl.PretrainConfig(epochs=150, learning_rate=1e-2)
     irl.pretrain(network, type(corpus)("few", ("en", "de"), pairs, pairs, pairs), config)
     save_network(network, tmp_path / "policy")
     cli("export", tmp_path / "policy", "--out", tmp_path / "hf")
