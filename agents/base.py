@@ -194,7 +194,7 @@ class _TokenBar(BaseCallback):
         self._bar = make_bar("learning", total=self.locals["total_timesteps"], unit="tokens")
 
     def _on_step(self) -> bool:
-        self._bar.update(min(self.num_timesteps, self._bar.total) - self._bar.n)
+        self._bar.update(min(self.num_timesteps, self.locals["total_timesteps"]) - self._bar.n)
         return True
 
     def _on_training_end(self) -> None:

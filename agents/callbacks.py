@@ -93,8 +93,8 @@ class DevCallback(Periodic):
         self.strikes = self.strikes + 1 if hacked else 0
         if self.stopped:
             logger.warning(
-                "stopping: the reward rose from %.2f to %.2f while dev chrF fell from %.1f to %.1f, "
-                "so the policy is exploiting the reward. The best policy on dev is kept",
+                "stopping: the reward rose from %.2f to %.2f while dev chrF fell from %.1f to "
+                "%.1f, so the policy is exploiting the reward. The best policy on dev is kept",
                 *(first_reward, scores["reward"], first_chrf, scores["chrf"]),
             )
 

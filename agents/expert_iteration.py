@@ -31,6 +31,8 @@ class ExpertIteration(SentenceAgent):
 
     defaults = AgentConfig(learning_rate=3e-4, batch_size=160, candidates=4, kl=0.6, references=1.0)
     muon_rate = 3e-3
+    found: dict[int, tuple[Tokens, float]]  # what search found, by the source's index in the task
+    rollout: list[Example]
 
     @property
     def rollout_size(self) -> int:
@@ -98,8 +100,7 @@ class ExpertIteration(SentenceAgent):
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self.found: dict[int, tuple[Tokens, float]] = {}  # by the source's index in the task
-        self.rollout: list[Example] = []
+        self.found = {}
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "found"]  # A loaded agent may get other sources.

@@ -151,7 +151,7 @@ class SentenceA2C(PolicyGradientAgent):
         rewards = rollout.rewards - baseline[..., None] * last
         advantages = losses.generalised_advantages(rewards, old, mask, self.config.gae_lambda)
         value_loss = (values - (advantages + old)).square()[mask].sum()
-        # The value head is apart from the translator. Scaled down, it leaves clipping to the policy.
+        # The value head is apart from the translator. Scaled down, it does not affect clipping.
         return (
             self._actor_loss(rollout, log_probs, losses.whiten(advantages, mask))
             + 1e-3 * value_loss

@@ -73,7 +73,7 @@ class Supervisor(BaseCallback):
         self._resume(model)
         try:
             with suppress(_Finished):
-                model.learn(2**62, self, log_interval=None, reset_num_timesteps=False)
+                model.learn(2**62, self, log_interval=2**62, reset_num_timesteps=False)
             self._dev.on_training_end()
         finally:
             self._bar.close()
@@ -106,7 +106,7 @@ class Supervisor(BaseCallback):
             self._checkpoint.save(self._state())
             raise _Finished
         for user in (self.model, *self._periodic):
-            user.progress = progress  # type: ignore[union-attr]
+            user.progress = progress  # type: ignore[attr-defined]
 
     def _on_rollout_start(self) -> None:
         if self._started:  # SB3 would log before the update, and at the dev callback's step again.

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.base import SentenceAgent
 from agents.callbacks import DevCallback, RefitCallback
-from agents.config import STOCK, AgentConfig, TrainingConfig
+from agents.config import AgentConfig, TrainingConfig
 from agents.expert_iteration import ExpertIteration
 from agents.kl_anchor import KLAnchor
 from agents.policy import TranslationPolicy
@@ -34,6 +34,7 @@ AGENTS: dict[str, type[SentenceAgent]] = {
     "ppo": SentencePPO,
     "mrt": MinimumRisk,
 }
+STOCK_AGENTS: dict[str, Any] = {"sb3-ppo": PPO, "sb3-a2c": A2C, "sb3-maskable-ppo": MaskablePPO}
 STOCK_STEPS = 32  # in each environment, for each rollout of a stock algorithm
 SAMPLED_SOURCES = 30_000  # the most that a sampling agent visits by default
 
@@ -80,7 +81,7 @@ def _build(
         "policy_kwargs": {"temperature": config.temperature},
         "seed": config.seed,
     }
-    if config.algo not in STOCK:
+    if config.algo in AGENTS:
         if config.algo == "expert-iteration":
             agent = replace(agent, batch_size=agent.batch_size or corpus.batch_size)
         return AGENTS[config.algo](TranslationPolicy, env, agent, references=corpus.train, **shared)
@@ -95,20 +96,11 @@ def _build(
         "learning_rate": rate,
     }
     if config.algo == "sb3-a2c":
-        model: Any = A2C(
-            TranslationPolicy, anchored, use_rms_prop=False, normalize_advantage=True, **shared
-        )
+        shared |= {"use_rms_prop": False, "normalize_advantage": True}
     else:
-        kind: Any = PPO if config.algo == "sb3-ppo" else MaskablePPO
         size = STOCK_STEPS * min(env.num_envs, agent.batch_size or 16)
-        model = kind(
-            TranslationPolicy,
-            anchored,
-            batch_size=size,
-            n_epochs=1,
-            clip_range=agent.clip_range,
-            **shared,
-        )
+        shared |= {"batch_size": size, "n_epochs": 1, "clip_range": agent.clip_range}
+    model = STOCK_AGENTS[config.algo](TranslationPolicy, anchored, **shared)
     anchored.attach(model.policy)
     return model
 

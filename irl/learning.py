@@ -20,11 +20,12 @@ from nmt_env.models.hardware import mixed_precision
 from nmt_env.models.network import Network
 from nmt_env.rewards.features import GUARDS, JUDGES, TextFunction, call_checked, judge_scores
 from nmt_env.rewards.learned import LearnedReward
+from nmt_env.rewards.steps import StepScores
 from nmt_env.text.corpus import Corpus, Pair, sides
 from nmt_env.training import ranks
 from nmt_env.training.examples import short_enough, training_examples
 from nmt_env.training.loop import Workspace
-from nmt_env.training.selection import DevSet
+from nmt_env.training.selection import Best, DevSet
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def learn_reward(
         if name in ("steps", "length", "bias", "disagreement", *GUARDS, *JUDGES):
             raise InputError(f"the feature name {name!r} is taken")
         call_checked(f"the feature {name}", function, *sides(corpus.held_out[:2]))
-    examples, dev = training_examples(network.vocabulary, corpus.train), DevSet(network, corpus.dev)
+    held_out = list(short_enough(network.vocabulary, corpus.held_out, "held_out"))
     own = isinstance(network, BuiltinNetwork) or not config.judges
     vocabulary = network.vocabulary if own else learn_vocabulary(corpus)
     judges = {
@@ -59,13 +60,7 @@ def learn_reward(
         for name in JUDGES
         if name in config.judges
     }
-    steps = new_step_scores(network, config)
-    held_out = list(short_enough(network.vocabulary, corpus.held_out, "held_out"))
-    if config.normalisation == "global" and config.scores == "residual" and not config.from_scratch:
-        # Training would find the word bonus anyway. Set first, it cannot pass for progress on dev.
-        bonus = ranks.from_writer(lambda: match_length(LearnedReward(steps), held_out, config.beam))
-        steps.theta["word"].data.fill_(bonus)
-    best = train_steps(steps, examples, dev, config, workspace("step_scores"))
+    steps, best = learn_step_scores(network, corpus, config, workspace("step_scores"))
     sources, targets = sides(corpus.train)
     length_ratio = sum(map(len, targets)) / sum(map(len, sources))
     floor = _adequacy_floor(judges["adequacy"], held_out) if "adequacy" in judges else 0.0
@@ -82,6 +77,19 @@ def learn_reward(
     weights, filter_weights, counts = ranks.from_writer(fit)
     reward = replace(reward.with_weights(weights), filter_weights=filter_weights)
     return reward, {"history": best.history, "best_step": best.step, "feature_counts": counts}
+
+
+def learn_step_scores(
+    network: Network, corpus: Corpus, config: RewardConfig, workspace: Workspace
+) -> tuple[StepScores, Best]:
+    steps, vocabulary = new_step_scores(network, config), network.vocabulary
+    if config.normalisation == "global" and config.scores == "residual" and not config.from_scratch:
+        # Training would find the word bonus anyway. Set first, it cannot pass for progress on dev.
+        pairs = list(short_enough(vocabulary, corpus.held_out, "held_out"))
+        bonus = ranks.from_writer(lambda: match_length(LearnedReward(steps), pairs, config.beam))
+        steps.theta["word"].data.fill_(bonus)
+    examples, dev = training_examples(vocabulary, corpus.train), DevSet(network, corpus.dev)
+    return steps, train_steps(steps, examples, dev, config, workspace)
 
 
 def _adequacy_floor(judge: Network, pairs: list[Pair]) -> float:

@@ -20,7 +20,8 @@ from nmt_env.training.loop import Budget, Workspace, fit
 from nmt_env.training.optimiser import Optimiser
 from nmt_env.training.selection import Best, DevSet, Evaluation
 
-_WORD_RATE, _SCALE_RATE, _STATE_RATE, _LAST_LAYER_RATE = 2e-2, 2e-3, 2e-4, 2e-4
+SELF_NORMALISATION = 0.5  # the weight of log Z(s)^2 in the warm start
+RATES = {"word": 2e-2, "scale": 2e-3, "state": 2e-4, "last_layer": 2e-4}
 
 
 def new_step_scores(network: Network, config: RewardConfig) -> StepScores:
@@ -111,10 +112,11 @@ def train_steps(
         batch = batches[step]
         if not (share := ranks.shard(batch)):
             return None, {}
+        figures: dict[str, float] = {}
         warming = progress < config.self_normalise
         if warming or config.normalisation == "local":
             steps.train(config.train == "full")
-            loss, figures = local_loss(steps, share, 0.5 if warming else 0.0), {}
+            loss = local_loss(steps, share, SELF_NORMALISATION if warming else 0.0)
         else:  # Without dropout, so that the search and the loss see the same scores.
             loss, figures = global_loss(steps.eval(), share, config)
         return loss / len(batch), {"loss": loss.item() / len(share), **figures}
@@ -124,19 +126,13 @@ def train_steps(
             return dev.evaluate(lambda sources: translate(steps.network, sources, config.beam))
         return dev.evaluate(lambda sources: LearnedReward(steps).translate(sources, config.beam))
 
-    own = {
-        "word": _WORD_RATE,
-        "scale": _SCALE_RATE,
-        "state": _STATE_RATE,
-        "last_layer": _LAST_LAYER_RATE,
-    }
     rate = config.learning_rate
     optimiser = Optimiser(
         steps,
         (4e-3 if config.from_scratch else 5e-5) if rate is None else rate,
         muon=config.from_scratch,
         weight_decay=0.1 if config.from_scratch else 0.0,
-        own_rates=[(p, own[name]) for name, p in steps.theta.items() if p.requires_grad],
+        own_rates=[(p, RATES[name]) for name, p in steps.theta.items() if p.requires_grad],
     )
     best = fit(
         steps,

@@ -1,6 +1,7 @@
 """Scoring a finished run's models on the test sets."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ EXAMPLES = 5
 
 
 def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any]:
-    """Write `translations/`. Returns `scores` by test set, `gains`, and the most `changed` lines."""
+    """Write `translations/`. Returns `scores` by test set, `gains`, and `changed` lines."""
     base, start, policy = (load_network(folder / name) for name in ("base", "start", "policy"))
     dev = DevSet(base, corpus.dev)
     beam = max(
@@ -28,7 +29,7 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
         key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"],
     )
     baseline = f"base, beam {beam}"
-    systems = {
+    systems: dict[str, Callable[[list[str]], list[str]]] = {
         START: partial(translate, start, beam=1),
         f"start, beam {BEAM}": partial(translate, start),
         baseline: partial(translate, base, beam=beam),

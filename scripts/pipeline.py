@@ -100,7 +100,8 @@ def run(
 def summary(results: dict[str, Any]) -> str:
     corpus = results["corpus"]
     parts = [
-        f"{corpus['name']} {corpus['pair']}, {name} (p is against the first row)\n{tables.systems_table(scores)}"
+        f"{corpus['name']} {corpus['pair']}, {name} (p is against the first row)\n"
+        f"{tables.systems_table(scores)}"
         for name, scores in results["scores"].items()
     ]
     return "\n\n".join([*parts, tables.signatures(next(iter(results["scores"].values())))])

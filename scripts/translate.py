@@ -66,7 +66,7 @@ def _searcher(args: Namespace) -> Callable[..., Any]:
     from nmt_env.models.folder import load_network
     from nmt_env.rewards.folder import is_reward_folder, load_reward
     from nmt_env.rewards.learned import REWARD_BEAM
-    from nmt_env.search.translation import BEAM, by_length_penalty, ranked_translations
+    from nmt_env.search.translation import BEAM, Ranker, by_length_penalty, ranked_translations
     from nmt_env.text.corpus import format_pair
 
     features, pair = options.read_features(args.feature), args.pair
@@ -74,14 +74,15 @@ def _searcher(args: Namespace) -> Callable[..., Any]:
     if args.length_penalty is not None and (as_is or args.rerank):
         raise InputError("a reward ranks without a length penalty")
     beam = args.beam or max(args.n_best or 0, REWARD_BEAM if as_is or args.rerank else BEAM)
+    ranker: Ranker
     if as_is:
         reward = load_reward(args.model, pair, features)
         scorer, ranker = reward.scorer(), reward.rank_own
     else:
         network = load_network(args.model, pair)
         penalty = network.length_penalty if args.length_penalty is None else args.length_penalty
-        scorer, ranker = network.scorer(), by_length_penalty(penalty)  # type: ignore[assignment]
+        scorer, ranker = network.scorer(), by_length_penalty(penalty)
     if args.rerank:
         judge = load_reward(args.rerank, format_pair(scorer.network.languages), features)
-        ranker = judge.reranker(args.own_weight)  # type: ignore[assignment]
+        ranker = judge.reranker(args.own_weight)
     return partial(ranked_translations, scorer, ranker, beam=beam)

@@ -11,7 +11,7 @@ from nmt_env.errors import InputError, require_choice
 from nmt_env.text.vocabulary import Tokens
 
 
-class TranslateEnv(gymnasium.Env[Observation, Any]):
+class TranslateEnv(gymnasium.Env[Any, Any]):
     """`nmt_env:Translate-v0`: write a translation, one subword at a time.
 
     Observation: `source` and `target` (the prefix so far) as padded ids, with `source_length`

@@ -11,7 +11,7 @@ from nmt_env.models.network import Scorer
 from nmt_env.rewards.features import TextFunction, call_checked
 from nmt_env.rewards.folder import BUILT_IN, load_reward
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.text.corpus import Corpus, format_pair, load_corpus
+from nmt_env.text.corpus import SYNTHETIC, Corpus, format_pair, load_corpus
 from nmt_env.text.lines import clean
 from nmt_env.text.metrics import sentence_scores, tokenizer_for
 from nmt_env.text.vocabulary import Tokens
@@ -52,10 +52,10 @@ class Task:
         max_length: int = 256,
         features: Mapping[str, TextFunction] | None = None,
     ) -> None:
-        corpus = data if isinstance(data, Corpus) else None
-        if corpus is None and data is not None and pair is not None:
-            corpus = load_corpus(data, pair)  # Bad text is refused before any model loads.
-        pair = pair or (corpus.pair if corpus else None)
+        if data is not None and pair is not None and not isinstance(data, Corpus):
+            data = load_corpus(data, pair)  # Bad text is refused before any model loads.
+        if isinstance(data, Corpus):
+            pair = pair or data.pair
         reward = BUILT_IN if reward is None else reward
         if isinstance(reward, str | Path) and reward not in METRICS:
             reward = load_reward(reward, pair, features)
@@ -63,7 +63,7 @@ class Task:
         self.model: str | Path | None
         if vocabulary is None and isinstance(reward, LearnedReward):
             network, self.model = reward.network, reward.folder
-        elif vocabulary is None and data is not None:
+        elif vocabulary is None and isinstance(data, Corpus) and data.name != SYNTHETIC:
             raise InputError("this reward has no vocabulary: pass vocabulary=MODEL for the actions")
         else:
             if pair is None and isinstance(reward, LearnedReward):
@@ -75,13 +75,9 @@ class Task:
         if not 2 <= max_length < self.vocabulary.max_tokens:
             raise InputError(f"max_length must be from 2 to {self.vocabulary.max_tokens - 1}")
         self.max_length, self._tokenize = max_length, tokenizer_for(network.languages[1])
-        if (
-            not isinstance(data, Corpus)
-            and not corpus
-            and (data or self.pair in ("en-de", "de-en"))
-        ):
-            corpus = load_corpus(data, self.pair)
-        self._rows = self._usable_rows(corpus, split) if corpus else []
+        if not isinstance(data, Corpus) and (data or self.pair in ("en-de", "de-en")):
+            data = load_corpus(data, self.pair)
+        self._rows = self._usable_rows(data, split) if isinstance(data, Corpus) else []
 
     def __len__(self) -> int:
         """The number of sentences to draw from."""

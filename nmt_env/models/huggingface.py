@@ -163,6 +163,9 @@ class BartNetwork(HuggingFaceNetwork):
         config = model.config
         self.heads, self.dropout_rate = config.decoder_attention_heads, config.dropout
         self.scale = (config.d_model // self.heads) ** -0.5
+        if config.model_type == "marian":  # It never saves its positions, so they must not train.
+            for table in (model.get_encoder().embed_positions, model.get_decoder().embed_positions):
+                table.register_buffer("weight", table._parameters.pop("weight").data)
 
     def _cross_attentions(self) -> list[Projections]:
         return [self._parts(layer.encoder_attn) for layer in self.model.get_decoder().layers]

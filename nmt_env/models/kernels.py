@@ -89,10 +89,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -
     """
     if not q.is_cpu:
         return F.scaled_dot_product_attention(q, k, v, bias, scale=scale)
+    operands = attention_operand(q), attention_operand(k), attention_operand(v)
     with torch.autocast("cpu", enabled=False):
-        return _attend_on_cpu(*(attention_operand(part) for part in (q, k, v)), bias, scale).to(
-            q.dtype
-        )
+        return _attend_on_cpu(*operands, bias, scale).to(q.dtype)
 
 
 def attention_operand(x: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def beam_search(
     scores = torch.zeros(count, 1, device=device)  # (B, K), -inf where no prefix lives
     free = torch.full((count, 1), width, device=device)  # slots that have not ended
     follower = _GoldFollower(gold, eos, device) if gold is not None else None
-    history = []
+    history: list[tuple[Tensor, ...]] = []
     for step in range(decoding.max_steps):
         best, tokens = top_k(decoding.scores(), width)  # (B, K, k)
         totals = (scores[..., None] + best).flatten(1)

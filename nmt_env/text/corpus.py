@@ -79,7 +79,7 @@ def format_pair(languages: tuple[str, str]) -> str:
 
 
 def load_corpus(data: str | Path | None = None, pair: str | None = None) -> Corpus:
-    """Read a corpus folder, a TSV or JSON Lines file, `multi30k`, or by default the built-in one."""
+    """Read a corpus folder, a TSV or JSON Lines file, `multi30k`, or else the built-in corpus."""
     if data is None or (data == SYNTHETIC and not Path(data).exists()):
         return _built_in(parse_pair(pair or "en-de"))
     if pair is None:

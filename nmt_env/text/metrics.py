@@ -51,7 +51,7 @@ def compare(
     outputs = [_checked(lines, references)[0] for lines in systems.values()]
     references = [clean(line) for line in references]
     metrics = {"bleu": BLEU(tokenize=tokenize, force=True), "chrf": CHRF()}
-    named = list(zip(systems, outputs, strict=True))
+    named: list[tuple[str, Sequence[str]]] = list(zip(systems, outputs, strict=True))
     if len(named) == 1:  # The test needs a second system, even for intervals.
         named.append(("", outputs[0]))
     signatures, results = PairedTest(named, metrics, [references], test_type="bs")()

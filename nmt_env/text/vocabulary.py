@@ -101,7 +101,7 @@ class SubwordVocabulary(Vocabulary):
                 return cls.train(texts, 4)
             if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
                 raise InputError(
-                    f"the vocabulary size is too small for this alphabet; the minimum is {needed[1]}"
+                    f"the vocabulary is too small for this alphabet; the minimum is {needed[1]}"
                 ) from None
             raise
         return cls(proto.getvalue())

@@ -28,7 +28,7 @@ class Workspace:
 
 
 class Budget:
-    """A number of steps, or minutes of training if those are given. Minutes do not repeat exactly."""
+    """A number of steps, or else minutes of training, which do not repeat exactly."""
 
     def __init__(self, steps: int, minutes: float | None = None) -> None:
         self._steps, self._minutes = steps, minutes

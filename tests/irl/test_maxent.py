@@ -196,7 +196,7 @@ class NoLookahead(Network):
 
 
 def test_label_bias():
-    """Andor et al. (2016): a b c -> A B C and a b e -> A D E, which differ before c or e is seen."""
+    """Andor et al. (2016): a b c -> A B C and a b e -> A D E, which part before c or e."""
     config = RewardConfig(scores="raw", estimator="exact", max_length=4, likelihood_weight=0)
     encode = NoLookahead().vocabulary.encode
     batch = list(zip(encode(["a b c", "a b e"]), encode(["A B C", "A D E"]), strict=True))

@@ -32,7 +32,9 @@ def short_env(reward):
 
 
 def test_importing_registers_without_torch():
-    code = "import sys, gymnasium, nmt_env; gymnasium.spec('Translate-v0'); print('torch' in sys.modules)"
+    code = (
+        "import sys, gymnasium as g, nmt_env; g.spec('Translate-v0'); print('torch' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
