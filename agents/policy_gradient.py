@@ -59,9 +59,11 @@ class PolicyGradientAgent(SentenceAgent):
             groups = sample(scorer, sources, config.candidates, task.max_length)
             paths, episodes = Paths.of(groups, device), [path for group in groups for path in group]
             paid = task.score_episodes([s for s in sentences for _ in groups[0]], episodes)
-            anchor = (
-                step_scores(self.anchor.scorer(temperature), sources, paths) if config.kl else None
-            )
+        anchor = None
+        if config.kl:  # Frozen, but in gradient mode: it then rounds as the policy will.
+            with mixed_precision(device):
+                scorer = self.anchor.requires_grad_(False).scorer(temperature)
+                anchor = step_scores(scorer, sources, paths)
         flat = torch.tensor([reward for row in paid for reward in row], device=device)
         rewards = flat.new_zeros(paths.mask.shape).masked_scatter(paths.mask, flat)
         self.rollout = Rollout(sources, paths, rewards, anchor)

@@ -9,7 +9,7 @@ from agents.config import AgentConfig, TrainingConfig
 from agents.training import train_agent
 from irl.config import PretrainConfig, RewardConfig
 from irl.learning import learn_reward
-from irl.pretraining import new_network, pretrain
+from irl.pretraining import new_network, pretrain, tune_length_penalty
 from irl.refitting import Refitter
 from nmt_env import make_sb3_env
 from nmt_env.envs.task import METRICS
@@ -20,6 +20,7 @@ from nmt_env.rewards.folder import is_reward_folder, load_reward, save_reward
 from nmt_env.text.corpus import Corpus
 from nmt_env.training import ranks
 from nmt_env.training.loop import Workspace
+from nmt_env.training.selection import DevSet
 from nmt_env.training.stage import Stage
 
 from .options import import_function, read_features
@@ -140,9 +141,11 @@ def agent_stage(
         trained = train_agent(env, corpus, config, agent, refit=refit, workspace=workspace)
 
         def save() -> None:
+            network = trained.network
+            network.length_penalty = tune_length_penalty(network, DevSet(network, corpus.dev))
             if refit:
                 write_json(out.folder / REFITTED, trained.weights)
-            save_network(trained.network, out.folder)
+            save_network(network, out.folder)
 
         ranks.from_writer(save)
         best = trained.best

@@ -122,7 +122,9 @@ def load_network(name: str | Path, pair: str | None = None) -> Network:
 
 
 def _load_hugging_face(name: str, pair: str | None) -> Network:
-    if not Path(name).exists() and (name.startswith((".", "/")) or Path(name).parts[:-2]):
+    path = Path(name)
+    local = name.startswith(".") or len(path.parts) > 2 or ("/" in name and path.parent.is_dir())
+    if local and not path.exists():  # It is no hub name, so do not ask the hub.
         raise InputError(f"there is no folder {name}")
     try:
         from nmt_env.models.huggingface import load_pretrained

@@ -41,11 +41,20 @@ def compute_dtype(tensor: torch.Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(kind) if cast else tensor.dtype
 
 
-@cache
 def keep_freed_memory() -> None:
     """Stop glibc returning each large tensor to the kernel, which then faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
+    if libc := _glibc():
         trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 1 << 29)
         libc.mallopt(mmap_threshold, 1 << 26)
+
+
+def release_freed_memory() -> None:
+    """Give back what was kept, so that one long batch does not set the size of the process."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

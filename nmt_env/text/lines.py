@@ -41,6 +41,8 @@ def raw_lines(path: str | Path) -> Iterator[str]:
                     line = data.replace(b"\0", b"\xff").decode("utf-8-sig")
                 except UnicodeDecodeError:
                     raise InputError(f"{name}, line {number}: UTF-8 text is expected") from None
+                if number == 1 and line.endswith("\r") and "\r" in line[:-1]:
+                    raise InputError(f"{name}: its lines end in CR alone; LF or CRLF is expected")
                 yield line.removesuffix("\n").removesuffix("\r")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', '') or error}") from None
@@ -79,4 +81,4 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def _open(path: str | Path) -> AbstractContextManager[IO[bytes] | Any]:
     if path == "-":
         return nullcontext(sys.stdin.buffer)
-    return gzip.open(path) if str(path).endswith(".gz") else Path(path).open("rb")
+    return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")

@@ -1,13 +1,16 @@
 """A whole corpus in one file: TSV or JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from nmt_env.errors import InputError
 from nmt_env.text.lines import clean, raw_lines
 
-_HEADERS = {("source", "target"), ("src", "tgt"), ("src", "trg")}
+_HEADERS = (("source", "target"), ("src", "tgt"), ("src", "trg"))
+_TITLE_ROWS = 5
 
 
 def read_table(path: Path, languages: tuple[str, str]) -> list[tuple[str, str]]:
@@ -23,24 +26,39 @@ def read_table(path: Path, languages: tuple[str, str]) -> list[tuple[str, str]]:
 def _tsv_rows(
     path: Path, lines: Iterator[tuple[int, str]], languages: tuple[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """Quotes are text. A header picks the columns by name; without one there must be two."""
-    columns, width, header = (0, 1), 2, None
-    for row, (number, line) in enumerate(lines):
-        cells = [clean(cell) for cell in line.split("\t")]
-        names = [cell.lower().strip('"') for cell in cells]
-        if row == 0:
-            for source, target in [(languages[0].lower(), languages[1].lower()), *_HEADERS]:
-                if header is None and source in names and target in names:
-                    columns = (names.index(source), names.index(target))
-                    width, header = len(names), names
-        if names == header:  # Concatenated files repeat it.
+    """A header picks the columns by name, and rows above it are a title. Without one there must
+    be two columns."""
+    columns, width, header, quoted = (0, 1), 2, None, False
+    first = list(islice(lines, _TITLE_ROWS + 1))
+    keys = [(languages[0].lower(), languages[1].lower()), *_HEADERS]
+    for row, (_, line) in enumerate(first):
+        names = _names(line)
+        if found := [key for key in keys if set(key) <= set(names)]:
+            columns, width = (names.index(found[0][0]), names.index(found[0][1])), len(names)
+            first, header, quoted = first[row:], names, clean(line).startswith('"')
+            break
+    for number, line in chain(first, lines):
+        if header and _names(line) == header:  # Concatenated files repeat it.
             continue
+        cells = [_unquoted(clean(cell), quoted) for cell in line.split("\t")]
         if len(cells) <= max(columns) or any(cells[width:]):
             raise InputError(
                 f"{path}, line {number}: expected {width} tab-separated columns, found "
-                f"{len(cells)} (a header on line 1 may name the columns {' and '.join(languages)})"
+                f"{len(cells)} (a header may name the columns {' and '.join(languages)})"
             )
         yield cells[columns[0]], cells[columns[1]]
+
+
+def _names(line: str) -> list[str]:
+    return [clean(cell).lower().strip('"') for cell in line.split("\t")]
+
+
+def _unquoted(cell: str, all_quoted: bool) -> str:
+    """Quotes are text, unless a spreadsheet plainly added them: around doubled ones, or around
+    the header's cells too."""
+    if (all_quoted or '""' in cell[1:-1]) and re.fullmatch(r'"(?:[^"]|"")*"', cell):
+        return cell[1:-1].replace('""', '"')
+    return cell
 
 
 def _json_rows(

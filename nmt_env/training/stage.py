@@ -86,6 +86,7 @@ class Stage:
         except Timeout:
             raise InputError(f"another command is writing to {folder}") from None
         if record.exists() and self._overwrite:
+            write_json(record, {"settings": {}})  # If killed now, the remains match no command.
             for path in _contents(folder):
                 if path.name in OUTPUTS:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()

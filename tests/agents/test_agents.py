@@ -160,8 +160,7 @@ def test_before_the_first_update_kl_is_zero_and_the_ppo_ratio_one(toy):
     class Watched(SentencePPO):
         def loss(self, rollout, log_probs, values):
             ratios.append((log_probs - rollout.old_log_probs).abs().max().item())
-            # In bfloat16, the passes with and without gradients round differently.
-            assert (rollout.old_log_probs - rollout.anchor_log_probs).sum(-1).mean().abs() < 0.02
+            assert torch.equal(rollout.old_log_probs, rollout.anchor_log_probs)
             return super().loss(rollout, log_probs, values)
 
     Watched(

@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import json
 
 import pytest
@@ -14,11 +16,22 @@ ROWS = [
     ('A 5" nail.', "Ein Nagel."),
     ("A dog.", "Ein Hund."),
 ]
+
+
+def saved_by_a_spreadsheet(quoting):
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", quoting=quoting).writerows([("en", "de"), *ROWS])
+    return text.getvalue()
+
+
 TSV = "".join(f"{en}\t{de}\n" for en, de in ROWS)
 FORMS = {
     "plain.tsv": TSV,
     "header.tsv": f"\ufeffEN\tDE\r\n{TSV}\t\n\n",
     "joined.tsv": "en\tde\n" + TSV.replace("\nA dog", "\n\ufeffen\tde\nA dog"),
+    "title.tsv": "My corpus\t\n\nde\ten\n" + "".join(f"{de}\t{en}\n" for en, de in ROWS),
+    "excel.tsv": saved_by_a_spreadsheet(csv.QUOTE_MINIMAL),
+    "quoted.tsv": saved_by_a_spreadsheet(csv.QUOTE_ALL),
     "columns.tsv": "id\tde\ten\n" + "".join(f"1\t{de}\t{en}\t\n" for en, de in ROWS),
     "flat.jsonl": "".join(json.dumps({"en": en, "de": de}) + "\n" for en, de in ROWS),
     "nested.jsonl": "\n\n".join(

@@ -40,6 +40,12 @@ def test_a_huge_line_names_the_limit(tmp_path):
         read_lines(tmp_path / "a")
 
 
+def test_a_file_without_lf_is_not_read_as_one_line(tmp_path):
+    (tmp_path / "a").write_bytes(b"one\rtwo\r")
+    with pytest.raises(InputError, match="CR alone"):
+        read_lines(tmp_path / "a")
+
+
 def test_a_cut_off_archive_is_an_error(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"line\n" * 100)[:-10])
     with pytest.raises(InputError, match="cannot read .*a.gz"):
