@@ -84,7 +84,8 @@ def joey_tokens_per_second(
         | {code: {"lang": code, **side} for code in ("src", "trg")},
         "testing": {"beam_size": 1, "max_output_length": 5, "eval_metrics": ["bleu"]},
         "training": {"batch_size": 64, "updates": 40, "logging_freq": 10, "overwrite": True}
-        | {"label_smoothing": 0.1, "learning_rate": 1e-3, "early_stopping_metric": "loss"},
+        | {"label_smoothing": 0.1, "learning_rate": 1e-3, "early_stopping_metric": "loss"}
+        | {"scheduling": "exponential"},
         "model": {
             "tied_embeddings": True,
             "tied_softmax": True,

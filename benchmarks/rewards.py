@@ -16,12 +16,14 @@ from benchmarks.study import Row, compute_rows, print_table, study_parser, test_
 from benchmarks.tuning import tune_for_bleu
 from irl.corruptions import KINDS, Corrupter
 from irl.learning import learn_step_scores
+from irl.length import match_length
 from nmt_env import load_corpus, load_network, load_reward, translate
 from nmt_env.models.hardware import default_device, mixed_precision
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
 from nmt_env.rewards.steps import StepScores
 from nmt_env.text.corpus import Corpus, Pair, sides
 from nmt_env.text.metrics import corpus_scores, tokenizer_for
+from nmt_env.training.examples import short_enough
 from nmt_env.training.loop import Workspace
 from nmt_env.training.selection import DevSet
 
@@ -37,7 +39,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "raw, self-normalised start": {"scores": "raw", "self_normalise": 0.3},
     "raw, from scratch": {"scores": "raw", "from_scratch": True},
 }
-BEAMS = (100, 30, REWARD_BEAM, 5, 1)
+BEAMS = (100, REWARD_BEAM, 5, 1)
 METHOD_PROBES = 500  # pairs
 
 
@@ -57,6 +59,9 @@ def method(options: dict[str, Any], args: Namespace, corpus: Corpus) -> Row:
     steps, best = learn_step_scores(network, corpus, config, Workspace())
     reward = LearnedReward(steps)
     local = config.normalisation == "local"
+    if not local:  # As `learn-reward` does, so that no method loses by its length alone.
+        pairs = list(short_enough(network.vocabulary, corpus.held_out, "held_out"))[:300]
+        reward = reward.with_weights({"length": match_length(reward, pairs, config.beam)})
     row = _measure(
         corpus, reward, partial(translate, network) if local else partial(reward.translate, beam=5)
     )
@@ -148,7 +153,7 @@ def main() -> None:
         "weights tuned for dev BLEU (control)": partial(whole_reward, True),
     }
     widths = {f"reward as is, beam {beam}": partial(as_is, beam) for beam in BEAMS}
-    rows = compute_rows(args, {"filter": filtering, **widths, **base, **whole, **methods})
+    rows = compute_rows(args, {**widths, "filter": filtering, **base, **whole, **methods})
     corpus = load_corpus(args.data, args.pair)
     columns = {
         "dev BLEU": lambda row: f"{row['dev']:.1f}",
