@@ -3,12 +3,15 @@
 import ctypes
 import os
 import platform
-from functools import cache
+import time
+from functools import cache, lru_cache
 
 import torch
 
 # oneDNN compiles a kernel for each shape. Its default cache is smaller than one epoch's shapes.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
+
+RELEASE_INTERVAL = 10.0  # seconds
 
 
 def default_device() -> torch.device:
@@ -50,7 +53,15 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Give back what was kept, so that one long batch does not set the size of the process."""
+    """Give back what was kept, so that one long batch does not set the size of the process.
+
+    Loops call this as often as they like. It acts once in each `RELEASE_INTERVAL`.
+    """
+    _release(int(time.monotonic() / RELEASE_INTERVAL))
+
+
+@lru_cache(maxsize=1)
+def _release(period: int) -> None:
     if libc := _glibc():
         libc.malloc_trim(0)
 

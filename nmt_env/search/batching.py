@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import torch
 
+from nmt_env.models.hardware import release_freed_memory
+
 T = TypeVar("T")
 
 MAX_THREADS = 8  # Beyond this, Python threads would mostly wait for the interpreter.
@@ -52,6 +54,7 @@ def map_by_length(
         outputs = _map_on_threads(function, batches[::-1], threads)[::-1]  # the longest first
     else:
         outputs = list(map(function, batches))
+    release_freed_memory()
     results = dict(zip(order, (result for output in outputs for result in output), strict=True))
     return [results[index] for index in range(len(lengths))]
 

@@ -8,14 +8,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nmt_env.models.hardware import release_freed_memory
 from nmt_env.training import ranks
 from nmt_env.training.checkpoint import Checkpoint
 from nmt_env.training.logs import Log, percent_bar
 from nmt_env.training.optimiser import Optimiser, schedule
 from nmt_env.training.selection import Best, Evaluation
 
-LOG_INTERVAL, RELEASE_INTERVAL = 10, 25  # steps
+LOG_INTERVAL = 10  # steps
 
 
 @dataclass(frozen=True)
@@ -98,8 +97,6 @@ def fit(
             budget.seconds += time.perf_counter() - started
             if step % LOG_INTERVAL == 1:
                 log.scalars(figures, step, "train/")
-            if step % RELEASE_INTERVAL == 0:
-                release_freed_memory()
             before, progress = progress, min(1.0, budget.progress(step))
             if int(progress * evaluations) > int(before * evaluations):
                 judge()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nmt_env.errors import TrainingError
-from nmt_env.models.hardware import fast_dtype
+from nmt_env.models.hardware import fast_dtype, release_freed_memory
 from nmt_env.training import ranks
 
 
@@ -99,6 +99,7 @@ class Optimiser:
         for part in self._parts:
             part.step()
             part.zero_grad()
+        release_freed_memory()
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self._parts]}
