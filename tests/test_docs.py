@@ -40,7 +40,7 @@ def test_ci_calls_the_readmes_test_command():
 
 
 def test_the_sb3_script_raises_reward_and_bleu(monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["train_sb3.py", "20000"])
+    monkeypatch.setattr(sys, "argv", ["train_sb3.py"])
     first, *_, last = runpy.run_path(str(ROOT / "scripts/train_sb3.py"))["dev"].best.history
     assert last["reward"] > first["reward"] and last["bleu"] > first["bleu"]
 

@@ -166,6 +166,11 @@ class BartNetwork(HuggingFaceNetwork):
         if config.model_type == "marian":  # It never saves its positions, so they must not train.
             for table in (model.get_encoder().embed_positions, model.get_decoder().embed_positions):
                 table.register_buffer("weight", table._parameters.pop("weight").data)
+            # It starts from PAD's embedding, which is zero and which CTranslate2 takes to be zero.
+            start = [config.pad_token_id]
+            model.lm_head.weight.register_hook(
+                lambda grad: grad.index_fill(0, torch.tensor(start, device=grad.device), 0)
+            )
 
     def _cross_attentions(self) -> list[Projections]:
         return [self._parts(layer.encoder_attn) for layer in self.model.get_decoder().layers]

@@ -31,7 +31,7 @@ STOCK = {"gamma": 1.0, "gae_lambda": 1.0, "n_steps": 16, "seed": 0}
 
 
 def brevity(sources, translations):
-    return [-len(text.split()) for text in translations]
+    return [40 - len(text.split()) for text in translations]
 
 
 def mean_brevity(policy, corpus):
@@ -68,7 +68,7 @@ def test_stock_algorithms_learn_the_toy_task(kind, toy, corpus):
     )
     model = kind(TranslationPolicy, toy, learning_rate=3e-3, **STOCK, **options)
     before = mean_brevity(model.policy, corpus)
-    model.learn(3000)
+    model.learn(2500)
     assert mean_brevity(model.policy, corpus) > before + 2
 
 

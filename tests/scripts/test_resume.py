@@ -52,7 +52,8 @@ def test_an_interrupted_stage_ends_as_an_unbroken_one(
     torch.testing.assert_close(*saved, atol=0, rtol=0)
     (logs,) = (tmp_path / "broken/tensorboard").iterdir()
     events = EventAccumulator(str(logs)).Reload()
-    for tag in ("dev/bleu", "train/loss"):
+    assert "dev/bleu" in events.Tags()["scalars"]
+    for tag in events.Tags()["scalars"]:
         steps = [event.step for event in events.Scalars(tag)]
         assert steps == sorted(set(steps))
 
