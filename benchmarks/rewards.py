@@ -17,7 +17,7 @@ from benchmarks.tuning import tune_for_bleu
 from irl.corruptions import KINDS, Corrupter
 from irl.learning import learn_step_scores
 from irl.length import match_length
-from nmt_env import load_corpus, load_network, load_reward, translate
+from nmt_env import load_corpus, load_network, load_reward, save_reward, translate
 from nmt_env.models.hardware import default_device, mixed_precision
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
 from nmt_env.rewards.steps import StepScores
@@ -94,16 +94,18 @@ def filtering(args: Namespace, corpus: Corpus) -> Row:
         noisy.append(pair if text is None else Pair(pair.source, text))
     path = args.out / "noisy.tsv"
     path.write_text("".join(f"{source}\t{target}\n" for source, target in noisy), "utf-8")
-    own = load_corpus(path, corpus.pair)
-    network = irl.new_network(own)
-    irl.pretrain(network, own)
-    reward, _ = irl.learn_reward(network, own)
+    if not (args.out / "noisy-reward" / "config.json").exists():
+        own = load_corpus(path, corpus.pair)
+        network = irl.new_network(own)
+        irl.pretrain(network, own)
+        save_reward(irl.learn_reward(network, own)[0], args.out / "noisy-reward")
+    reward = load_reward(args.out / "noisy-reward")
     scores, labels = np.array(irl.filter_scores(reward, *sides(noisy))), np.array(kinds)
     clean = scores[labels == ""]
     row = {kind: _auc(clean, scores[labels == kind]) for kind in KINDS}
     row |= {"all": _auc(clean, scores[labels != ""])}
     row |= {"all but swapped": _auc(clean, scores[(labels != "") & (labels != "swapped")])}
-    return {"auc": row, "clean kept at 0.2": float((clean >= 0.2).mean())}
+    return {"auc": row, "clean kept at 0.5": float((clean >= 0.5).mean())}
 
 
 def _auc(clean: np.ndarray, corrupted: np.ndarray) -> float:
@@ -143,7 +145,7 @@ def plot(args: Namespace, corpus: Corpus, rows: dict[str, Row]) -> None:
 
 
 def main() -> None:
-    parser = study_parser(__doc__, minutes=1.5)
+    parser = study_parser(__doc__, minutes=1)
     parser.add_argument("--filter-pairs", type=int, default=8000, help="in the corrupted corpus")
     args = parser.parse_args()
     base = {f"base, beam {beam}": partial(local_model, beam) for beam in (5, REWARD_BEAM, 1)}

@@ -22,9 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     choice.add_argument(
         "--threshold",
         type=float,
-        default=0.2,
+        default=0.5,
         metavar="P",
-        help="the least score kept (default: 0.2)",
+        help="the least score kept (default: 0.5)",
     )
     choice.add_argument("--keep", type=float, metavar="SHARE", help="keep this share, such as 0.8")
     choice.add_argument(
