@@ -32,10 +32,8 @@ def match_length(reward: LearnedReward, pairs: Sequence[Pair], beam: int, rounds
     Each round searches once, and moves the weight by reranking what it found.
     """
     (sources, references), vocabulary = sides(pairs), reward.vocabulary
-    tokenize, encoded = (
-        tokenizer_for(reward.network.languages[1]),
-        vocabulary.encode(sources, source=True),
-    )
+    tokenize = tokenizer_for(reward.network.languages[1])
+    encoded = vocabulary.encode(sources, source=True)
     bonus, expert = reward.weights.get("length", 0.0), sum(count_words(references, tokenize))
     for _ in range(rounds):
         reward = reward.with_weights({"length": bonus})

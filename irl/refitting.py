@@ -33,15 +33,8 @@ from nmt_env.training.examples import short_enough
 SAMPLES = 8
 MINOR = 0.1  # the weight of the rivals that a stage is not about
 LENGTH_GAIN, LENGTH_STEP = 15.0, 0.5  # bonus for each unit of log length ratio; its largest move
-# Where the data say nothing. Other weights start at zero.
-PRIOR = {
-    "steps": 1.0,
-    "empty": 10.0,
-    "too_short": 2.0,
-    "too_long": 1.0,
-    "repeated": 0.5,
-    "copied": 0.5,
-}
+# The guards' weights where the data say nothing. The others' is zero.
+PRIOR = {"empty": 10.0, "too_short": 2.0, "too_long": 1.0, "repeated": 0.5, "copied": 0.5}
 
 
 class Refitter:

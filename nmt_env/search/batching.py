@@ -46,10 +46,8 @@ def map_by_length(
             operation between them. `function` must need no gradients and no random numbers.
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    batches, threads = (
-        length_batches(order, lengths, most_items, most_tokens),
-        torch.get_num_threads(),
-    )
+    batches = length_batches(order, lengths, most_items, most_tokens)
+    threads = torch.get_num_threads()
     if threaded and 1 < threads <= min(MAX_THREADS, len(batches) // 2):
         outputs = _map_on_threads(function, batches[::-1], threads)[::-1]  # the longest first
     else:
