@@ -163,14 +163,11 @@ class SentenceAgent(OnPolicyAlgorithm):
         mixed = [Pair(*pair) for pair in self.references] if self.config.references else []
         self.examples = training_examples(network.vocabulary, mixed) if mixed else []
 
-    def _source_indices(self, count: int) -> list[int]:
-        """The rollout's sources: each pass over the environment's has an order of its own."""
+    def _source_indices(self, count: int, draw: int) -> list[int]:
+        """Run number `draw` of `count` sources. Each pass over them has an order of its own."""
         if not (size := len(self.task)):
             raise InputError("the environment has no sentences: make it with data=")
-        places = (
-            divmod(place, size)
-            for place in range(self.rollouts * count, (self.rollouts + 1) * count)
-        )
+        places = (divmod(place, size) for place in range(draw * count, (draw + 1) * count))
         return [int(_permutation(self.stream, epoch, size)[place]) for epoch, place in places]
 
     def _sentences(self, indices: Sequence[int]) -> list[Sentence]:

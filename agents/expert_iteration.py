@@ -39,7 +39,7 @@ class ExpertIteration(SentenceAgent):
         return min(len(self.task), UPDATES * (self.config.batch_size or 1))
 
     def play(self) -> list[tuple[float, int]]:
-        indices = self._source_indices(self.rollout_size)
+        indices = self._source_indices(self.rollout_size, self.rollouts)
         new = ranks.shard([index for index in dict.fromkeys(indices) if index not in self.found])
         for share in ranks.gather(dict(zip(new, self.search(self._sentences(new)), strict=True))):
             self.found |= share

@@ -18,6 +18,8 @@ from nmt_env.text.vocabulary import Tokens
 from nmt_env.training import ranks
 from nmt_env.training.likelihood import pairs_nll
 
+POOL = 16  # rollouts whose sources are drawn together, and dealt out by length
+
 
 @dataclass
 class Rollout:
@@ -49,7 +51,7 @@ class PolicyGradientAgent(SentenceAgent):
     def play(self) -> list[tuple[float, int]]:
         config, task, device = self.config, self.task, self.policy.network.device
         assert config.batch_size and config.candidates
-        sentences = self._sentences(ranks.shard(self._source_indices(config.batch_size)))
+        sentences = self._sentences(ranks.shard(self._alike_sources(config.batch_size)))
         self.rollout = None
         if not sentences:
             return []
@@ -80,6 +82,16 @@ class PolicyGradientAgent(SentenceAgent):
             self._add_reference_gradient()
             self.optimiser.step(self.rate_factor)
             self._n_updates += 1
+
+    def _alike_sources(self, count: int) -> list[int]:
+        """The rollout's sources. They are of similar length, which spares most of the padding."""
+        task = self.task
+        rollouts = max(1, min(POOL, len(task) // count))
+        draw, turn = divmod(self.rollouts, rollouts)
+        pool = self._source_indices(rollouts * count, draw)
+        pool.sort(key=lambda index: len(task.source(index)))
+        start = count * np.random.default_rng([self.stream, draw]).permutation(rollouts)[turn]
+        return pool[start : start + count]
 
     def _rollout_loss(self, rollout: Rollout) -> Tensor:
         network, mask = self.policy.network, rollout.paths.mask

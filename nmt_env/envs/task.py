@@ -86,6 +86,9 @@ class Task:
     def __getitem__(self, index: int) -> Sentence:
         return self.sentence(*self._rows[index])
 
+    def source(self, index: int) -> str:
+        return self._rows[index][0]
+
     @property
     def needs_references(self) -> bool:
         return self.reward in METRICS
