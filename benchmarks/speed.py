@@ -178,7 +178,7 @@ def environment(args: Namespace, corpus: Corpus) -> Iterator[Line]:
 @torch.no_grad()
 def _bare_steps(reward, pairs) -> int:
     """Encode once, take an average reference's steps in lockstep, and pay the ending."""
-    examples, (network, head) = encode_pairs(reward.vocabulary, pairs), reward.scorer()
+    examples, (network, head, _) = encode_pairs(reward.vocabulary, pairs), reward.scorer()
     steps = round(np.mean([len(target) for _, target in examples]))
     state, inputs = (
         network.start([source for source, _ in examples]),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nmt_env.errors import InputError
-from nmt_env.models.network import Scorer
+from nmt_env.models.network import Scorer, State
 from nmt_env.search.beam import Beam, beam_search
 from nmt_env.search.decoding import length_cap
 from nmt_env.search.paths import Paths, action_scores, score_each_step
@@ -24,6 +24,7 @@ def beam_candidates(
     *,
     max_violation: bool = False,
     max_length: int | None = None,
+    state: State | None = None,
 ) -> tuple[list[list[Tokens]], list[bool]]:
     """The gold prefix and the beam at one step j, and whether all of gold survived.
 
@@ -31,7 +32,10 @@ def beam_candidates(
     (Huang et al., 2012) takes the step from there on at which the beam leads gold by most.
     """
     stop_with = None if max_violation else golds
-    beams = beam_search([scorer], sources, width, max_length=max_length, gold=stop_with)
+    states = [state] if state else None
+    beams = beam_search(
+        [scorer], sources, width, max_length=max_length, gold=stop_with, states=states
+    )
     survived = [beam.survival(gold) for beam, gold in zip(beams, golds, strict=True)]
     steps = [min(length + 1, len(gold)) for length, gold in zip(survived, golds, strict=True)]
     if max_violation:

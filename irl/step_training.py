@@ -45,6 +45,8 @@ def global_loss(
     """log Z - R(gold), with the weighted local loss, summed over a batch."""
     network, figures = steps.network, {}
     sources, golds = [source for source, _ in batch], [gold for _, gold in batch]
+    with mixed_precision(network.device):
+        state = network.start(sources)
     # Autocast caches its casts, so a search without gradients needs a context of its own.
     with mixed_precision(network.device):
         if config.estimator == "nce":
@@ -61,10 +63,11 @@ def global_loss(
                 config.beam,
                 max_violation=config.estimator == "max-violation",
                 max_length=config.max_length,
+                state=state,
             )
             figures["gold_survival"] = sum(whole) / len(whole)
     with mixed_precision(network.device):
-        state, paths = network.start(sources), Paths.of(groups, network.device)
+        paths = Paths.of(groups, network.device)
         hidden = hidden_states(network, state, paths)
         scores = action_scores(steps.scorer(), hidden, paths).sum(-1)
         if config.estimator == "nce":

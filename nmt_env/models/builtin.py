@@ -78,15 +78,18 @@ class _DecoderBlock(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
 
     def forward(
-        self, x: Tensor, cache: list[Tensor], memory: list[Tensor], drop: Dropout
+        self, x: Tensor, state: State, layer: int, drop: Dropout
     ) -> tuple[Tensor, list[Tensor]]:
-        mixed, cache = self.mix.step(self.norms[0](x), cache)
+        own, (bias, *memory) = slice(2 * layer, 2 * layer + 2), state.memory
+        mixed, cache = self.mix.step(self.norms[0](x), state.cache[own])
         x = x + drop(mixed)
-        x = x + drop(self.attention(self.norms[1](x), *memory))
+        x = x + drop(self.attention(self.norms[1](x), memory[own], bias, state.places))
         return x + drop(self.feed_forward(self.norms[2](x))), cache
 
 
 class BuiltinNetwork(Network):
+    reads_places = True
+
     def __init__(
         self, config: NetworkConfig, vocabulary: Vocabulary, languages: tuple[str, str]
     ) -> None:
@@ -112,11 +115,9 @@ class BuiltinNetwork(Network):
 
     def decode(self, state: State, inputs: Tensor) -> tuple[Tensor, State]:
         x = self._embed(inputs.flatten(0, 1), state.length)  # (B * K, T, D)
-        bias, *memory = state.memory
         cache = []
         for index, block in enumerate(self.decoder):
-            own = slice(2 * index, 2 * index + 2)
-            x, parts = block(x, state.cache[own], [*memory[own], bias], self.drop)
+            x, parts = block(x, state, index, self.drop)
             cache += parts
         hidden = self.decoder_norm(x).view(*inputs.shape, -1)
         return hidden, State(state.memory, cache, state.length + inputs.shape[-1])

@@ -20,6 +20,7 @@ from nmt_env.models.hardware import compute_dtype
 from nmt_env.models.hf_vocabulary import HuggingFaceVocabulary
 from nmt_env.models.kernels import (
     attend,
+    attend_source,
     attention_operand,
     causal_bias,
     linear,
@@ -34,6 +35,7 @@ Projections = tuple[nn.Module, nn.Module, nn.Module, nn.Module]  # query, key, v
 
 
 class HuggingFaceNetwork(Network):
+    reads_places = True
     vocabulary: HuggingFaceVocabulary
     model: Any
     heads: int
@@ -105,9 +107,8 @@ class HuggingFaceNetwork(Network):
 
     def _attend_source(self, parts: Projections, x: Tensor, state: State, layer: int) -> Tensor:
         k, v = state.memory[1 + 2 * layer : 3 + 2 * layer]
-        q = split_heads(parts[0](x).reshape(len(k), -1, k.shape[1] * k.shape[3]), self.heads)
-        mixed = merge_heads(attend(q, k, v, state.memory[0], self.scale))
-        return self.drop(parts[3](mixed).view(x.shape))
+        mixed = attend_source(parts[0](x), k, v, state.memory[0], self.scale, state.places)
+        return self.drop(parts[3](mixed))
 
 
 class T5Network(HuggingFaceNetwork):

@@ -1,12 +1,15 @@
 """Products, dropout and attention, each by the route that is fastest on the device."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from nmt_env.models.hardware import compute_dtype
 
@@ -14,23 +17,25 @@ MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _SMALL = 1 << 20  # multiplications below which calling oneDNN costs more than it saves
 _NOISE = 1 << 22
+_packed: ContextVar[dict[tuple[Tensor, torch.dtype], Tensor | None]] = ContextVar("packed")
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x W^T + b.
 
     On x86 this runs on oneDNN in float32 too, which beats torch's default of MKL on AMD.
-    Rows are padded to few distinct counts, because oneDNN compiles a kernel for each.
     """
     rows = x.numel() // x.shape[-1]
     if not (_ONEDNN and x.is_cpu) or x.dtype == torch.float64 or rows * weight.numel() < _SMALL:
         return F.linear(x, weight, bias)
     tracked = torch.is_grad_enabled()
-    multiple = min(32 if tracked else rows, 1 << max(0, rows.bit_length() - 4))
     flat = x.reshape(rows, -1)
-    if padding := -rows % multiple:
+    if padding := min(few_shapes(rows) - rows, -rows % 32 if tracked else rows):
         flat = F.pad(flat, (0, 0, 0, padding))
-    if compute_dtype(x) != torch.float32:
+    dtype = compute_dtype(x)
+    if not tracked and (packed := _packed_weight(weight, dtype)) is not None:
+        y = _onednn_linear(flat.to(dtype), packed, None if bias is None else bias.to(dtype))
+    elif dtype != torch.float32:
         y = F.linear(flat, weight, bias)
     elif tracked:
         y = _OneDnnProduct.apply(flat, weight)
@@ -38,6 +43,33 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     else:
         y = _onednn_linear(flat, weight, bias)
     return (y[:rows] if padding else y).view(*x.shape[:-1], -1)
+
+
+@contextmanager
+def constant_weights() -> Iterator[None]:
+    """A promise that no weight changes, so that each is laid out for oneDNN only once."""
+    token = _packed.set({})
+    try:
+        yield
+    finally:
+        _packed.reset(token)
+
+
+def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | None:
+    """None on a weight's first use: packing pays only from the second."""
+    known, key = _packed.get(None), (weight, dtype)
+    if known is None or not isinstance(weight, nn.Parameter):
+        return None
+    if key not in known:
+        known[key] = None
+    elif known[key] is None:
+        known[key] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 256)
+    return known[key]
+
+
+def few_shapes(count: int, bits: int = 4) -> int:
+    """`count` rounded up to its leading `bits`, because oneDNN compiles a kernel for each shape."""
+    return count + -count % (1 << max(0, count.bit_length() - bits))
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -92,6 +124,28 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -
     operands = attention_operand(q), attention_operand(k), attention_operand(v)
     with torch.autocast("cpu", enabled=False):
         return _attend_on_cpu(*operands, bias, scale).to(q.dtype)
+
+
+class Places(NamedTuple):
+    """Where N rows stand among B * K, when the others have ended and are left out."""
+
+    indices: Tensor  # (N,)
+    total: int  # B * K
+
+
+def attend_source(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor, scale: float, places: Places | None
+) -> Tensor:
+    """`attend` to a source's keys and values, which all of its K paths share.
+
+    Args:
+        q: (B * K, T, D), or (N, T, D) with `places`. k, v: (B, H, S, d).
+    """
+    if places:
+        q = q.new_zeros(places.total, *q.shape[1:]).index_copy_(0, places.indices, q)
+    grouped = split_heads(q.reshape(len(k), -1, q.shape[-1]), k.shape[1])  # (B, H, K * T, d)
+    mixed = merge_heads(attend(grouped, k, v, bias, scale)).reshape(q.shape)
+    return mixed.index_select(0, places.indices) if places else mixed
 
 
 def attention_operand(x: Tensor) -> Tensor:

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from nmt_env.models.kernels import (
+    Places,
     attend,
+    attend_source,
     attention_operand,
     causal_bias,
     linear,
@@ -63,10 +65,11 @@ class CrossAttention(nn.Module):
         parts = self.memory(encoded).chunk(2, dim=-1)
         return [attention_operand(split_heads(part, self.heads)) for part in parts]
 
-    def forward(self, x: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        q = self.query(x).reshape(len(k), -1, x.shape[-1])  # (B * K, T, D) -> (B, K * T, D)
-        mixed = attend(split_heads(q, self.heads), k, v, bias, k.shape[-1] ** -0.5)
-        return self.output(merge_heads(mixed)).view(x.shape)
+    def forward(
+        self, x: Tensor, memory: list[Tensor], bias: Tensor, places: Places | None
+    ) -> Tensor:
+        k, v = memory
+        return self.output(attend_source(self.query(x), k, v, bias, k.shape[-1] ** -0.5, places))
 
 
 class _LSTM(nn.LSTM):

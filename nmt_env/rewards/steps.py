@@ -1,11 +1,13 @@
 """The step scores rho(s, a)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from nmt_env.errors import require_choice
 from nmt_env.models.kernels import linear
-from nmt_env.models.network import Network, Scorer
+from nmt_env.models.network import Network, Scorer, widen
 
 SCORES = ("residual", "raw")
 
@@ -39,19 +41,31 @@ class StepScores(nn.Module):
 
     def table(self, hidden: Tensor) -> Tensor:
         """t(s, a): (..., D) -> (..., V)."""
+        if self._is_log_probability:
+            return self.network.log_probs(hidden)
         logits = self.network.logits(hidden)
         if "last_layer" in self.theta:
             logits = logits + linear(hidden, self.theta["last_layer"])
-        dtype = torch.promote_types(logits.dtype, torch.float32)
-        return logits.to(dtype) if self.scores == "raw" else logits.log_softmax(-1, dtype=dtype)
+        return widen(logits) if self.scores == "raw" else widen(logits).log_softmax(-1)
 
     def forward(self, hidden: Tensor, weight: float = 1.0, bonus: float = 0.0) -> Tensor:
         """weight * rho + bonus: (..., D) -> (..., V)."""
-        theta, table = self.theta, self.table(hidden)
-        offset = weight * ((hidden * theta["state"]).sum(-1, keepdim=True) + theta["word"]) + bonus
+        table, offset = self.table(hidden), (weight * self._offset(hidden) + bonus)[..., None]
         if torch.is_grad_enabled():
-            return torch.addcmul(offset, table, weight * theta["scale"])
-        return table.mul_(weight * theta["scale"]).add_(offset)
+            return torch.addcmul(offset, table, weight * self.theta["scale"])
+        return torch.addcmul(offset, table, weight * self.theta["scale"], out=table)
 
     def scorer(self, weight: float = 1.0, bonus: float = 0.0) -> Scorer:
-        return Scorer(self.network, lambda hidden: self(hidden, weight, bonus))
+        def chosen(hidden: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
+            table = self.network.chosen_log_probs(hidden, rows, actions)
+            return weight * (self.theta["scale"] * table + self._offset(hidden)[rows]) + bonus
+
+        head = partial(self, weight=weight, bonus=bonus)
+        return Scorer(self.network, head, chosen if self._is_log_probability else None)
+
+    @property
+    def _is_log_probability(self) -> bool:
+        return self.scores == "residual" and "last_layer" not in self.theta
+
+    def _offset(self, hidden: Tensor) -> Tensor:
+        return (hidden * self.theta["state"]).sum(-1) + self.theta["word"]

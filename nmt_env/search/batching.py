@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
 import torch
 
 from nmt_env.models.hardware import release_freed_memory
+from nmt_env.models.kernels import constant_weights
 
 T = TypeVar("T")
 
@@ -41,6 +43,8 @@ def map_by_length(
 ) -> list[T]:
     """Call `function` on batches of indices, and return its results in the original order.
 
+    `function` must change no weights.
+
     Args:
         threaded: give each CPU thread batches of its own, which beats splitting each small
             operation between them. `function` must need no gradients and no random numbers.
@@ -48,10 +52,11 @@ def map_by_length(
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
     batches = length_batches(order, lengths, most_items, most_tokens)
     threads = torch.get_num_threads()
-    if threaded and 1 < threads <= min(MAX_THREADS, len(batches) // 2):
-        outputs = _map_on_threads(function, batches[::-1], threads)[::-1]  # the longest first
-    else:
-        outputs = list(map(function, batches))
+    with constant_weights():
+        if threaded and 1 < threads <= min(MAX_THREADS, len(batches) // 2):
+            outputs = _map_on_threads(function, batches[::-1], threads)[::-1]  # the longest first
+        else:
+            outputs = list(map(function, batches))
     release_freed_memory()
     results = dict(zip(order, (result for output in outputs for result in output), strict=True))
     return [results[index] for index in range(len(lengths))]
@@ -60,11 +65,11 @@ def map_by_length(
 def _map_on_threads(
     function: Callable[[list[int]], Sequence[T]], batches: list[list[int]], threads: int
 ) -> list[Sequence[T]]:
-    mixed = torch.is_autocast_enabled("cpu")  # Each thread has its own modes.
+    mixed, context = torch.is_autocast_enabled("cpu"), copy_context()  # Threads have their own.
 
     def call(batch: list[int]) -> Sequence[T]:
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, mixed):
-            return function(batch)
+            return context.copy().run(function, batch)
 
     try:
         return list(_pool(threads, os.getpid()).map(call, batches))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nmt_env.errors import require_beam
-from nmt_env.models.network import Scorer, pad
+from nmt_env.models.network import Scorer, State, pad
 from nmt_env.search.batching import map_by_length
 from nmt_env.search.decoding import Decoding
 from nmt_env.text.vocabulary import Tokens
@@ -71,6 +71,7 @@ def beam_search(
     *,
     max_length: int | None = None,
     gold: Sequence[Tokens] | None = None,
+    states: Sequence[State] | None = None,
 ) -> list[Beam]:
     """Search one batch by the sum of the scorers' step scores.
 
@@ -79,9 +80,10 @@ def beam_search(
 
     Args:
         gold: stop a source's search once this path has fallen out before its last step.
+        states: each scorer's encoding of the sources, if the caller has it already.
     """
     require_beam(width)
-    decoding = Decoding(scorers, sources, max_length)
+    decoding = Decoding(scorers, sources, max_length, states)
     device, eos, count = decoding.device, decoding.eos, len(sources)
     slots = torch.arange(width, device=device)
     scores = torch.zeros(count, 1, device=device)  # (B, K), -inf where no prefix lives
@@ -89,7 +91,7 @@ def beam_search(
     follower = _GoldFollower(gold, eos, device) if gold is not None else None
     history: list[tuple[Tensor, ...]] = []
     for step in range(decoding.max_steps):
-        best, tokens = top_k(decoding.scores(), width)  # (B, K, k)
+        best, tokens = map(decoding.spread, top_k(decoding.scores(), width))  # (B, K, k)
         totals = (scores[..., None] + best).flatten(1)
         if totals.shape[1] < width:
             totals = torch.nn.functional.pad(totals, (0, width - totals.shape[1]), value=-torch.inf)
@@ -106,7 +108,7 @@ def beam_search(
         if follower:
             live &= follower.still_needed(decoding.active, step, tokens, parents, kept)[:, None]
         scores = scores.masked_fill(~live, -torch.inf)
-        keep = decoding.advance(tokens, parents if width > 1 else None, live.any(1))
+        keep = decoding.advance(tokens, parents if width > 1 else None, live)
         if keep is not None:
             if not len(keep):
                 break

@@ -7,11 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nmt_env.models.network import Network, Scorer, State, pad
+from nmt_env.models.kernels import few_shapes
+from nmt_env.models.network import Network, Scorer, State, pad, widen
 from nmt_env.search.batching import map_by_length
 from nmt_env.text.vocabulary import Tokens
 
 _LOGITS = 1 << 21  # scores held at once without gradients: about what fits in the CPU's cache
+_PADDING = 800  # wasted positions from which short paths are decoded apart from long ones
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,18 @@ class Paths:
 
 
 def hidden_states(network: Network, state: State, paths: Paths) -> Tensor:
-    """phi(s) of the state in which each action is taken: (B, K, T, D)."""
-    return network.decode(state, F.pad(paths.actions[..., :-1], (1, 0), value=network.bos))[0]
+    """phi(s) of the state in which each action is taken, from a fresh `state`: (B, K, T, D)."""
+    inputs = F.pad(paths.actions[..., :-1], (1, 0), value=network.bos)
+    count, width, steps = inputs.shape
+    lengths = paths.mask.any(1).sum(-1)
+    if not inputs.is_cpu or width * (count * steps - int(lengths.sum())) < _PADDING:
+        return network.decode(state, inputs)[0]
+    order, parts = lengths.argsort(stable=True), []
+    for part in order.chunk(3):
+        own = max(1, int(lengths[part[-1]]))
+        hidden, _ = network.decode(state.select(part, part), inputs[part, :, :own])
+        parts.append(F.pad(hidden, (0, 0, 0, steps - own)))
+    return torch.cat(parts).index_select(0, order.argsort())
 
 
 def distinct_states(paths: Paths) -> tuple[Tensor, Tensor]:
@@ -58,16 +70,16 @@ def distinct_states(paths: Paths) -> tuple[Tensor, Tensor]:
 def action_scores(scorer: Scorer, hidden: Tensor, paths: Paths) -> Tensor:
     """The score of each action taken: (B, K, T), zero for padding."""
     states, which = distinct_states(paths)
+    states = F.pad(states, (0, -len(states) % 32 * (len(states) > 256)))  # `linear` need not pad.
     distinct, actions = hidden.flatten(0, 2).index_select(0, states), paths.actions[paths.mask]
-    rows = max(32, _LOGITS // scorer.network.vocabulary.size // 32 * 32)
+    rows = max(128, few_shapes(_LOGITS // scorer.network.vocabulary.size))
     if torch.is_grad_enabled() or not hidden.is_cpu or len(states) <= rows:
-        scores = scorer.head(distinct)[which, actions]
+        scores = scorer.chosen(distinct, which, actions)
     else:
-        dtype = torch.promote_types(hidden.dtype, torch.float32)
-        scores = hidden.new_empty(len(actions), dtype=dtype)
+        scores = widen(hidden.new_empty(len(actions)))
         for index, part in enumerate(distinct.split(rows)):
             here = (which // rows == index).nonzero()[:, 0]
-            scores[here] = scorer.head(part)[which[here] % rows, actions[here]]
+            scores[here] = scorer.chosen(part, which[here] % rows, actions[here])
     return scores.new_zeros(paths.mask.shape).masked_scatter(paths.mask, scores)
 
 

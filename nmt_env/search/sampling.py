@@ -31,10 +31,12 @@ def sample(
         ended = torch.zeros_like(paths[..., 0], dtype=torch.bool)
         for step in range(decoding.max_steps):
             # The K paths share their first state.
-            tokens = draw(decoding.scores().softmax(-1), 1 if step else count).flatten(1)
+            scores = decoding.scores()
+            drawn = draw(torch.softmax(scores, -1, out=scores), 1 if step else count)
+            tokens = decoding.spread(drawn).flatten(1)
             paths[decoding.active, :, step] = tokens
             ended = ended | (tokens == eos)
-            keep = decoding.advance(tokens, None, ~ended.all(1))
+            keep = decoding.advance(tokens, None, ~ended)
             if keep is not None:
                 if not len(keep):
                     break
