@@ -11,6 +11,7 @@ __getattr__, __all__ = lazy_exports(
         ".kl_anchor": "KLAnchor",
         ".policy": "TranslationPolicy",
         ".policy_gradient": "GRPO RLOO MinimumRisk PolicyGradientAgent SentenceA2C SentencePPO",
+        ".references": "ReferenceCallback",
         ".training": "train_agent",
     },
 )

@@ -40,6 +40,7 @@ class SentenceAgent(OnPolicyAlgorithm):
     defaults: ClassVar[AgentConfig]
     # If set, a built-in network trains on with its pretraining's optimiser, at this default rate.
     muon_rate: ClassVar[float | None] = None
+    temperature: ClassVar[float] = 1.0  # unless `policy_kwargs` gives another
     policy: TranslationPolicy  # type: ignore[assignment]
 
     def __init__(
@@ -77,7 +78,7 @@ class SentenceAgent(OnPolicyAlgorithm):
             use_sde=False,
             sde_sample_freq=-1,
             tensorboard_log=tensorboard_log,
-            policy_kwargs=dict(policy_kwargs or {}),
+            policy_kwargs={"temperature": self.temperature, **(policy_kwargs or {})},
             verbose=verbose,
             seed=seed,
             device=device,

@@ -14,13 +14,10 @@ from nmt_env.errors import InputError
 from nmt_env.models.hardware import mixed_precision
 from nmt_env.models.network import Network
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.search.paths import score_paths
-from nmt_env.search.sampling import sample
 from nmt_env.search.translation import translate
 from nmt_env.text.corpus import Pair, sides
-from nmt_env.text.lines import chunks
 from nmt_env.training import ranks
-from nmt_env.training.episodes import Episodes, Refit
+from nmt_env.training.episodes import Episodes, Refit, sample_rivals
 from nmt_env.training.logs import code_block
 from nmt_env.training.selection import Best, DevSet, Evaluation
 
@@ -138,8 +135,7 @@ class RefitCallback(Periodic):
         self, refit: Refit, pairs: Sequence[Pair], times: int = 8, repeats: int = 1
     ) -> None:
         super().__init__(times)
-        self._refit, self._repeats = refit, repeats
-        self._sources, self._references = sides(pairs)
+        self._refit, self._pairs, self._repeats = refit, pairs, repeats
 
     def act(self) -> None:
         if not isinstance(self.task.reward, LearnedReward):
@@ -159,24 +155,13 @@ class RefitCallback(Periodic):
         return dict(self._refit(self._episodes(), weights))
 
     def _episodes(self) -> list[Episodes]:
-        network, count = self.network, REFIT_SAMPLES
-        vocabulary, scorer = network.vocabulary, network.scorer(self.model.policy.temperature)  # type: ignore[arg-type]
-        encoded = vocabulary.encode(self._sources, source=True)
+        network, (sources, _) = self.network, sides(self._pairs)
+        scorer = network.scorer(self.model.policy.temperature)  # type: ignore[arg-type]
         ranks.reseed(self.model.seed or 0, self.model.num_timesteps)
+        groups, log_q = sample_rivals(scorer, self._pairs, REFIT_SAMPLES, self.task.max_length)
         with mixed_precision(network.device):
-            groups = [
-                vocabulary.decode(group)
-                for group in sample(scorer, encoded, count, self.task.max_length)
-            ]
-            texts = [
-                t
-                for gold, group in zip(self._references, groups, strict=True)
-                for t in (gold, *group)
-            ]
-            repeated = [tokens for tokens in encoded for _ in range(count + 1)]
-            log_q = chunks(score_paths(scorer, repeated, vocabulary.encode(texts)), count + 1)
             if isinstance(self.model, SentenceAgent):
-                outputs = self.model.outputs(self._sources)
+                outputs = self.model.outputs(sources)
             else:
-                outputs = translate(network, self._sources, beam=1)
+                outputs = translate(network, sources, beam=1)
         return list(map(Episodes, outputs, groups, log_q))

@@ -34,7 +34,7 @@ class TrainingConfig(Settings):
     algo: str = setting("expert-iteration", "the agent", choices=SENTENCE_LEVEL + STOCK)
     epochs: float | None = setting(None, "passes over the sources", least=0)
     minutes: float | None = setting(None, "train for this long instead", least=0)
-    temperature: float = setting(1.0, "of the policy's samples", least=0.01)
+    temperature: float | None = setting(None, "of the policy's samples", least=0.01)
     refits: int | None = setting(None, "times a learned reward is refitted; 0 freezes it", least=0)
     evaluations: int = setting(8, "times the policy is judged on dev", least=1)
     seed: int = setting(0, "random seed", least=0, most=2**32 - 1)

@@ -11,13 +11,15 @@ from torch import Tensor
 from agents import losses
 from agents.base import SentenceAgent
 from agents.config import AgentConfig
+from agents.references import add_reference_gradient
 from nmt_env.models.hardware import mixed_precision
 from nmt_env.search.paths import Paths, action_scores, hidden_states, step_scores
 from nmt_env.search.sampling import sample
 from nmt_env.text.vocabulary import Tokens
 from nmt_env.training import ranks
-from nmt_env.training.likelihood import pairs_nll
 
+# At 1, label smoothing puts a stray token in most samples, and the updates go to removing those.
+SAMPLING_TEMPERATURE = 0.7
 POOL = 16  # rollouts whose sources are drawn together, and dealt out by length
 
 
@@ -41,6 +43,7 @@ class PolicyGradientAgent(SentenceAgent):
     """Maximises E[R] - beta KL(policy || its start), with the KL estimated from the samples."""
 
     defaults = AgentConfig(learning_rate=2e-4, batch_size=32, candidates=4, kl=0.05, references=0)
+    temperature = SAMPLING_TEMPERATURE
     passes = 1
     rollout: Rollout | None = None
 
@@ -79,7 +82,10 @@ class PolicyGradientAgent(SentenceAgent):
                 loss = self._rollout_loss(rollout) / steps
                 loss.backward()
                 self.logger.record("train/loss", loss.item())
-            self._add_reference_gradient()
+            if self.examples:
+                count, weight = self.config.batch_size or 1, self.config.references or 0.0
+                seed = [self.stream, self._n_updates]
+                add_reference_gradient(self.policy.network, self.examples, count, weight, seed)
             self.optimiser.step(self.rate_factor)
             self._n_updates += 1
 
@@ -109,21 +115,6 @@ class PolicyGradientAgent(SentenceAgent):
                 rollout.rewards = rollout.rewards - (self.config.kl or 0.0) * kl
                 self.logger.record("train/kl", kl.sum(-1).mean().item())
         return self.loss(rollout, log_probs, values)
-
-    def _add_reference_gradient(self) -> None:
-        if not self.examples:
-            return
-        rng = np.random.default_rng([self.stream, self._n_updates])
-        batch = [
-            self.examples[i]
-            for i in rng.integers(len(self.examples), size=self.config.batch_size or 1)
-        ]
-        if share := ranks.shard(batch):
-            network = self.policy.network
-            with mixed_precision(network.device):
-                loss = pairs_nll(network.train(), share) / sum(len(target) for _, target in batch)
-            network.eval()
-            (loss * (self.config.references or 0.0)).backward()
 
 
 class RLOO(PolicyGradientAgent):

@@ -2,6 +2,7 @@
 
 import textwrap
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -66,14 +67,15 @@ class Supervisor(BaseCallback):
         self._checkpoint = Checkpoint(workspace.checkpoint)
         self._rollout, self._started = 0, 0.0
 
-    def run(self, model: OnPolicyAlgorithm) -> None:
+    def run(self, model: OnPolicyAlgorithm, callbacks: Sequence[BaseCallback] = ()) -> None:
         """Train `model`, and leave its policy at its best on dev."""
         for callback in (self, *self._periodic):
             callback.init_callback(model)
         self._resume(model)
         try:
             with suppress(_Finished):
-                model.learn(2**62, self, log_interval=2**62, reset_num_timesteps=False)
+                every = [self, *callbacks]
+                model.learn(2**62, every, log_interval=2**62, reset_num_timesteps=False)
             self._dev.on_training_end()
         finally:
             self._bar.close()

@@ -16,7 +16,15 @@ from agents.config import AgentConfig, TrainingConfig
 from agents.expert_iteration import ExpertIteration
 from agents.kl_anchor import KLAnchor
 from agents.policy import TranslationPolicy
-from agents.policy_gradient import GRPO, RLOO, MinimumRisk, SentenceA2C, SentencePPO
+from agents.policy_gradient import (
+    GRPO,
+    RLOO,
+    SAMPLING_TEMPERATURE,
+    MinimumRisk,
+    SentenceA2C,
+    SentencePPO,
+)
+from agents.references import ReferenceCallback
 from agents.supervisor import Supervisor, reward_weights
 from nmt_env.errors import InputError
 from nmt_env.models.network import Network
@@ -63,30 +71,35 @@ def train_agent(
         refit: a function from episodes to reward weights, and the held-out pairs that it expects.
     """
     config, workspace = config or TrainingConfig(), workspace or Workspace("agent")
-    model = _build(env, corpus, config, agent or AgentConfig())
+    agent = agent or AgentConfig()
+    model = _build(env, corpus, config, agent)
     dev = DevCallback(corpus.dev, config.evaluations)
     # Expert iteration searches each source once, so later refits would change little.
     default_refits, repeats = (1, 3) if isinstance(model, ExpertIteration) else (8, 1)
     refits = default_refits if config.refits is None else config.refits
     refitter = RefitCallback(*refit, refits, repeats) if refit and refits else None
     budget = Budget(_rollouts(model, config), config.minutes)
-    Supervisor(budget, config.seed, workspace, dev, refitter).run(model)
+    mixing = []
+    if agent.references and config.algo in STOCK_AGENTS:
+        mixing.append(ReferenceCallback(corpus.train, agent.references))
+    Supervisor(budget, config.seed, workspace, dev, refitter).run(model, mixing)
     return TrainedAgent(dev.network, dev.best, reward_weights(model), dev.stopped)
 
 
 def _build(
     env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConfig
 ) -> OnPolicyAlgorithm:
+    usual = AGENTS[config.algo].temperature if config.algo in AGENTS else SAMPLING_TEMPERATURE
     shared: dict[str, Any] = {
-        "policy_kwargs": {"temperature": config.temperature},
+        "policy_kwargs": {"temperature": config.temperature or usual},
         "seed": config.seed,
     }
     if config.algo in AGENTS:
         if config.algo == "expert-iteration":
             agent = replace(agent, batch_size=agent.batch_size or corpus.batch_size)
         return AGENTS[config.algo](TranslationPolicy, env, agent, references=corpus.train, **shared)
-    if ranks.count() > 1 or agent.references:
-        raise InputError(f"{config.algo} runs in one process, and cannot mix in references")
+    if ranks.count() > 1:
+        raise InputError(f"{config.algo} runs in one process")
     anchored = KLAnchor(env, 0.05 if agent.kl is None else agent.kl)
     rate = 2e-5 if agent.learning_rate is None else agent.learning_rate
     shared |= {

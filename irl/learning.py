@@ -60,23 +60,35 @@ def learn_reward(
         for name in JUDGES
         if name in config.judges
     }
+    corpus = replace(corpus, held_out=held_out)
     steps, best = learn_step_scores(network, corpus, config, workspace("step_scores"))
-    sources, targets = sides(corpus.train)
+    reward, counts = learn_weights(steps, judges, features, corpus, config.seed)
+    return reward, {"history": best.history, "best_step": best.step, "feature_counts": counts}
+
+
+def learn_weights(
+    steps: StepScores,
+    judges: Mapping[str, Network],
+    features: Mapping[str, TextFunction],
+    corpus: Corpus,
+    seed: int,
+) -> tuple[LearnedReward, dict[str, dict[str, float]]]:
+    """Join trained networks into a reward. Also returns its feature counts."""
+    (sources, targets), held_out = sides(corpus.train), corpus.held_out
     length_ratio = sum(map(len, targets)) / sum(map(len, sources))
     floor = _adequacy_floor(judges["adequacy"], held_out) if "adequacy" in judges else 0.0
     reward = LearnedReward(steps, judges, features, length_ratio=length_ratio, adequacy_floor=floor)
 
     def fit() -> tuple[dict[str, float], dict[str, float], dict[str, dict[str, float]]]:
         logger.info("fitting the sentence-level weights on %d held-out pairs", len(held_out))
-        refitter = Refitter(reward, held_out, config.seed)
+        refitter = Refitter(reward, held_out, seed)
         weights = refitter.fit()
-        with mixed_precision(network.device):
-            filter_weights = fit_filter(reward, held_out, config.seed)
+        with mixed_precision(steps.network.device):
+            filter_weights = fit_filter(reward, held_out, seed)
         return weights, filter_weights, refitter.counts(weights)
 
     weights, filter_weights, counts = ranks.from_writer(fit)
-    reward = replace(reward.with_weights(weights), filter_weights=filter_weights)
-    return reward, {"history": best.history, "best_step": best.step, "feature_counts": counts}
+    return replace(reward.with_weights(weights), filter_weights=filter_weights), counts
 
 
 def learn_step_scores(

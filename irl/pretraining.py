@@ -57,7 +57,7 @@ def pretrain(
 ) -> Best:
     """Train a translator in place, keep its best state on dev, and tune its length penalty."""
     config = (config or PretrainConfig()).sized_for(corpus)
-    dev = DevSet(network, corpus.dev)
+    network.dropout_rate, dev = config.dropout, DevSet(network, corpus.dev)
     examples = training_examples(network.vocabulary, corpus.train)
     best = train_locally(network, examples, dev, config, workspace or Workspace("pretraining"))
     network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))

@@ -21,13 +21,10 @@ from irl.weights import Candidates, fit_weights
 from nmt_env.models.hardware import mixed_precision
 from nmt_env.rewards.features import GUARDS
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
-from nmt_env.search.paths import score_paths
-from nmt_env.search.sampling import sample
 from nmt_env.text.corpus import Pair, sides
-from nmt_env.text.lines import chunks
 from nmt_env.text.metrics import count_words, tokenizer_for
 from nmt_env.training import ranks
-from nmt_env.training.episodes import Episodes
+from nmt_env.training.episodes import Episodes, sample_rivals
 from nmt_env.training.examples import short_enough
 
 SAMPLES = 8
@@ -132,19 +129,14 @@ class Refitter:
         self._sets["corrupted"] = self._candidates(sources, groups)
 
         ranks.reseed(self._seed)
-        encoded = vocabulary.encode(sources, source=True)
-        with mixed_precision(network.device):
-            noise = sample(network.scorer(), encoded, SAMPLES, vocabulary.max_tokens // 2)
-            groups = [
-                [gold, *vocabulary.decode(own)] for gold, own in zip(references, noise, strict=True)
-            ]
-            paths = vocabulary.encode([text for group in groups for text in group])
-            log_q = score_paths(
-                network.scorer(), [s for s in encoded for _ in range(SAMPLES + 1)], paths
-            )
-            lists = decoded(LearnedReward(self.reward.steps), encoded, SAMPLES)
-        self._sets["samples"] = self._candidates(sources, groups, list(chunks(log_q, SAMPLES + 1)))
+        most = vocabulary.max_tokens // 2
+        noise, log_q = sample_rivals(network.scorer(), self.pairs, SAMPLES, most)
+        groups = [[gold, *own] for gold, own in zip(references, noise, strict=True)]
+        self._sets["samples"] = self._candidates(sources, groups, log_q)
 
+        with mixed_precision(network.device):
+            encoded = vocabulary.encode(sources, source=True)
+            lists = decoded(LearnedReward(self.reward.steps), encoded, SAMPLES)
         # Adding a reference that the beam would not have found would teach "unlikely is good".
         rows = zip(sources, references, lists, strict=True)
         found = {

@@ -67,8 +67,11 @@ def global_loss(
             )
             figures["gold_survival"] = sum(whole) / len(whole)
     with mixed_precision(network.device):
+        # One pass reads all of gold, for the local loss. The global loss may end it earlier.
+        read = [[gold, *group[1:]] for gold, group in zip(golds, groups, strict=True)]
+        hidden = hidden_states(network, state, Paths.of(read, network.device))
         paths = Paths.of(groups, network.device)
-        hidden = hidden_states(network, state, paths)
+        gold_states, hidden = hidden[:, :1], hidden[:, :, : paths.mask.shape[2]]
         scores = action_scores(steps.scorer(), hidden, paths).sum(-1)
         if config.estimator == "nce":
             log_q = sampling_log_probs(network.scorer(), hidden, sources, paths, config.max_length)
@@ -78,7 +81,7 @@ def global_loss(
         figures["global_loss"] = loss.item() / len(batch)
         if config.likelihood_weight and config.train == "full":
             gold = Paths.of([[path] for path in golds], network.device)
-            likelihood = local_nll(network, hidden_states(network, state, gold), gold)
+            likelihood = local_nll(network, gold_states[:, :, : gold.mask.shape[2]], gold)
             loss = loss + config.likelihood_weight * likelihood
     return loss, figures
 

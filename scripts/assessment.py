@@ -92,7 +92,6 @@ def _most_changed(
         return {
             **pairs[index]._asdict(),
             "chrf": change,
-            "texts": texts,
             "start": start,
             "policy": policy,
         }

@@ -18,7 +18,7 @@ from nmt_env.models.network import Network
 from nmt_env.text.corpus import format_pair, parse_pair
 from nmt_env.text.vocabulary import SubwordVocabulary
 
-FORMAT = 1
+FORMAT = 2
 CONFIG = "config.json"
 HUGGING_FACE = "huggingface"  # an architecture, and the sub-folder that holds its files
 

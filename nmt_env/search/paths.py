@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from nmt_env.search.batching import map_by_length
 from nmt_env.text.vocabulary import Tokens
 
 _LOGITS = 1 << 21  # scores held at once without gradients: about what fits in the CPU's cache
-_PADDING = 800  # wasted positions from which short paths are decoded apart from long ones
+_SPARED = 600  # positions that must be saved for several calls of the decoder to beat one
 
 
 @dataclass(frozen=True)
@@ -35,41 +36,48 @@ class Paths:
         """(B, K) bool, False where a source has fewer than K paths."""
         return self.mask[..., 0]
 
+    @cached_property
+    def first_visits(self) -> Tensor:
+        """(B, K, T) the flat position at which each state first occurs.
+
+        Paths with a common prefix share states, and each state needs computing only once.
+        """
+        actions, mask = self.actions, self.mask
+        flat = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+        if not 1 < mask.shape[1] <= 128:
+            return flat
+        differs = actions[:, :, None, :-1] != actions[:, None, :, :-1]  # (B, K, K, T - 1)
+        same = F.pad(differs.cumsum(-1, dtype=torch.int16), (1, 0)).eq(0) & mask[:, None]
+        return flat.gather(1, same.byte().argmax(dim=2))
+
 
 def hidden_states(network: Network, state: State, paths: Paths) -> Tensor:
     """phi(s) of the state in which each action is taken, from a fresh `state`: (B, K, T, D)."""
     inputs = F.pad(paths.actions[..., :-1], (1, 0), value=network.bos)
-    count, width, steps = inputs.shape
-    lengths = paths.mask.any(1).sum(-1)
-    if not inputs.is_cpu or width * (count * steps - int(lengths.sum())) < _PADDING:
+    _, width, steps = inputs.shape
+    if not inputs.is_cpu or inputs.numel() < _SPARED:
         return network.decode(state, inputs)[0]
-    order, parts = lengths.argsort(stable=True), []
-    for part in order.chunk(3):
-        own = max(1, int(lengths[part[-1]]))
-        hidden, _ = network.decode(state.select(part, part), inputs[part, :, :own])
-        parts.append(F.pad(hidden, (0, 0, 0, steps - own)))
-    return torch.cat(parts).index_select(0, order.argsort())
-
-
-def distinct_states(paths: Paths) -> tuple[Tensor, Tensor]:
-    """Paths with a common prefix share states, and each state needs scoring only once.
-
-    Returns:
-        (U,) flat positions in (B, K, T) of the distinct states, and for each of the N unmasked
-        positions in turn, (N,) its index among those.
-    """
-    actions, mask = paths.actions, paths.mask
-    flat = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-    if 1 < mask.shape[1] <= 128:
-        differs = actions[:, :, None, :-1] != actions[:, None, :, :-1]  # (B, K, K, T - 1)
-        same = F.pad(differs.cumsum(-1, dtype=torch.int16), (1, 0)).eq(0) & mask[:, None]
-        flat = flat.gather(1, same.byte().argmax(dim=2))  # the first path with this prefix
-    return flat[mask].unique(return_inverse=True)
+    # A path is read only as far as it visits new states, and short ones apart from long ones.
+    flat = torch.arange(inputs.numel()).view(inputs.shape)
+    lengths = ((flat % steps + 1) * (paths.mask & (paths.first_visits == flat))).amax(-1).flatten()
+    if inputs.numel() - lengths.sum() < max(_SPARED, inputs.numel() // 4):
+        return network.decode(state, inputs)[0]
+    order = lengths.argsort(stable=True)[-few_shapes(int(lengths.count_nonzero())) :]
+    parts, positions = [], []
+    for rows in order.chunk(3):
+        own = max(1, int(lengths[rows[-1]]))
+        prefixes = inputs.flatten(0, 1)[rows, None, :own]
+        parts.append(network.decode(state.select(rows, rows // width), prefixes)[0].flatten(0, 2))
+        positions.append(flat.flatten(0, 1)[rows, :own].flatten())
+    read = torch.cat(positions)
+    index = torch.zeros_like(flat).flatten().index_copy_(0, read, torch.arange(len(read)))
+    hidden = torch.cat(parts).index_select(0, index[paths.first_visits.flatten()])
+    return hidden.view(*inputs.shape, -1)
 
 
 def action_scores(scorer: Scorer, hidden: Tensor, paths: Paths) -> Tensor:
     """The score of each action taken: (B, K, T), zero for padding."""
-    states, which = distinct_states(paths)
+    states, which = paths.first_visits[paths.mask].unique(return_inverse=True)
     states = F.pad(states, (0, -len(states) % 32 * (len(states) > 256)))  # `linear` need not pad.
     distinct, actions = hidden.flatten(0, 2).index_select(0, states), paths.actions[paths.mask]
     rows = max(128, few_shapes(_LOGITS // scorer.network.vocabulary.size))

@@ -11,7 +11,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from nmt_env.errors import InputError
-from nmt_env.models.folder import reading, write_json
+from nmt_env.models.folder import FORMAT, reading, write_json
 from nmt_env.training import ranks
 from nmt_env.training.loop import Workspace
 
@@ -68,7 +68,7 @@ class Stage:
         self.results = {**results, "seconds": round(time.monotonic() - self._started, 1)}
 
         def record() -> None:
-            write_json(self.folder / RECORD, {"settings": self.settings, "results": self.results})
+            self._record(results=self.results)
             shutil.rmtree(self.folder / CHECKPOINTS, ignore_errors=True)
 
         ranks.from_writer(record)
@@ -93,7 +93,7 @@ class Stage:
         elif record.exists():
             with reading(folder):
                 saved = json.loads(record.read_bytes())
-                changed = sorted(_differences(saved["settings"], self.settings))
+                changed = sorted(_differences(_recorded(saved, self.settings), self.settings))
             if changed:
                 raise InputError(
                     f"{folder} holds a run with other data or settings ({', '.join(changed)}); "
@@ -103,9 +103,21 @@ class Stage:
                 logger.info("%s is already finished", folder)
                 return saved["results"]
             logger.info("carrying on in %s", folder)
-        write_json(record, {"settings": self.settings})
+        self._record()
         (folder / CHECKPOINTS).mkdir(exist_ok=True)
         return None
+
+    def _record(self, **more: Any) -> None:
+        write_json(self.folder / RECORD, {"format": FORMAT, "settings": self.settings, **more})
+
+
+def _recorded(record: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A record's settings. Format 1 wrote the temperature 1 where none was given."""
+    training = record["settings"].get("training", {})
+    unset = given.get("training", {}).get("temperature") is None
+    if "format" not in record and unset and training.get("temperature") == 1:
+        return {**record["settings"], "training": {**training, "temperature": None}}
+    return record["settings"]
 
 
 def _contents(folder: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from agents import (
     DevCallback,
     ExpertIteration,
     KLAnchor,
+    ReferenceCallback,
     SentencePPO,
     TrainingConfig,
     TranslationPolicy,
@@ -70,6 +71,32 @@ def test_stock_algorithms_learn_the_toy_task(kind, toy, corpus):
     before = mean_brevity(model.policy, corpus)
     model.learn(2500)
     assert mean_brevity(model.policy, corpus) > before + 2
+
+
+def test_references_alone_teach_a_stock_algorithm(weak_model, corpus):
+    def nothing(sources, translations):
+        return [0] * len(sources)
+
+    def likelihood():
+        sources, targets = map(network.vocabulary.encode, sides(corpus.dev[:100]))
+        return sum(map(sum, score_each_step(network.scorer(), sources, targets)))
+
+    env = make_sb3_env(2, reward=nothing, data=corpus, vocabulary=weak_model)
+    model = A2C(TranslationPolicy, env, use_rms_prop=False, seed=0)
+    network = model.policy.network
+    before = likelihood()
+    assert model.learn(50) and likelihood() == before
+    model.learn(300, ReferenceCallback(corpus.train))
+    assert likelihood() > 0.96 * before
+
+
+def test_rollouts_of_similar_length_still_visit_each_source_once(toy):
+    agent, batches = GRPO(TranslationPolicy, toy, seed=0), []
+    for agent.rollouts in range(32):
+        batches.append(agent._alike_sources(8))
+    assert len({index for batch in batches for index in batch}) == 256
+    lengths = np.array([[len(agent.task.source(index)) for index in batch] for batch in batches])
+    assert lengths.std(axis=1).mean() < lengths.std() / 3
 
 
 def test_expert_iteration_improves_a_translator_from_untranslated_text(weak_model, reward, corpus):

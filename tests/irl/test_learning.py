@@ -32,6 +32,15 @@ def test_pretraining_learns_a_cipher(architecture):
     assert sum(output == target for output, target in zip(outputs, TARGETS, strict=True)) >= 40
 
 
+def test_the_dropout_setting_reaches_a_network_that_was_built_with_another():
+    trained = []
+    for dropout in (0.0, 0.5):
+        network = tiny_network(letters="abcdABCD", dtype=torch.float32)
+        irl.pretrain(network, CIPHER, irl.PretrainConfig(epochs=0.2, dropout=dropout))
+        trained.append(network.embedding.weight)
+    assert not torch.equal(*trained)
+
+
 @pytest.mark.parametrize(
     "method",
     [

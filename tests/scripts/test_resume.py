@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -15,7 +16,7 @@ COMMANDS = {
     "learn-reward": (f"learn-reward {BUILT_IN} --epochs 2 --judges --keep-last", 3),
     "expert-iteration": (f"{AGENT} --epochs 3 --refits 0", 2),
     "ppo": (f"{AGENT} --algo ppo --epochs 2 --refits 2 --references 1", 2),
-    "stock": (f"{AGENT} --algo sb3-a2c --epochs 6 --refits 0", 1),
+    "stock": (f"{AGENT} --algo sb3-a2c --epochs 6 --refits 0 --references 1", 1),
 }
 
 
@@ -83,3 +84,15 @@ def test_a_killed_command_leaves_no_lock_and_damage_is_no_restart(
     assert "damaged" in refused(*command)
     path.write_bytes(data)
     assert "kept" in cli(*command)
+
+
+def test_a_format_1_record_still_matches_its_command(cli, refused, small_folder, tmp_path):
+    command = [*AGENT.split(), "--epochs", 0, "--data", small_folder, "--out", tmp_path]
+    first, path = cli(*command), tmp_path / "training.json"
+    assert "temperature" in refused(*command, "--temperature", 1)
+    record = json.loads(path.read_text())
+    del record["format"]
+    record["settings"]["training"]["temperature"] = 1.0
+    path.write_text(json.dumps(record))
+    assert cli(*command) == cli(*command, "--temperature", 1) == first
+    assert "temperature" in refused(*command, "--temperature", 0.5)

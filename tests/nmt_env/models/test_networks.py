@@ -3,8 +3,9 @@ import torch
 import torch.nn.functional as F
 
 from nmt_env.models import kernels
-from nmt_env.search.paths import score_each_step
-from tests.toys import slow_steps, tiny_network
+from nmt_env.rewards.steps import StepScores
+from nmt_env.search.paths import Paths, score_each_step, step_scores
+from tests.toys import every_path, slow_steps, tiny_network
 
 both = pytest.mark.parametrize("architecture", ["recurrent", "transformer"])
 SOURCES = [[3, 2], [3, 4] * 10 + [2]]
@@ -31,6 +32,38 @@ def test_scores_are_the_same_batched_or_alone(architecture):
     batched = score_each_step(scorer, *zip(*pairs, strict=True))
     for pair, scores in zip(pairs, batched, strict=True):
         assert scores == pytest.approx(slow_steps(scorer, *pair).tolist())
+
+
+@both
+@pytest.mark.parametrize("kind", ["policy", "reward"])
+def test_paths_that_share_states_keep_their_own_scores_and_gradients(architecture, kind):
+    network = tiny_network(architecture)
+    steps = StepScores(network)
+    torch.nn.init.normal_(steps.theta["state"])
+    scorer = network.scorer(0.7) if kind == "policy" else steps.scorer(0.5, 0.3)
+    short = every_path(network.vocabulary, 4)
+    groups = [[[3] * 30 + [2], *short, [3, 3], [1, 2]], short[::-1][:5]]  # 1 is banned.
+    paths = Paths.of(groups, network.device)
+    fast = step_scores(scorer, SOURCES, paths)[paths.mask]
+    pairs = [(s, path) for s, group in zip(SOURCES, groups, strict=True) for path in group]
+    slow = torch.cat([slow_steps(scorer, *pair) for pair in pairs])
+    torch.testing.assert_close(fast, slow)
+    weights, parameters = torch.randn_like(slow), list(network.parameters())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(s @ weights, parameters) for s in (fast, slow))
+    )
+
+
+@torch.no_grad()
+def test_packed_weights_do_not_outlive_their_promise():
+    x, weight = torch.randn(64, 128), torch.nn.Parameter(torch.randn(256, 128))
+    for _ in range(2):
+        with kernels.constant_weights():
+            for _ in range(3):
+                torch.testing.assert_close(
+                    kernels.linear(x, weight), x @ weight.T, atol=1e-4, rtol=1e-4
+                )
+        weight.data.mul_(2)
 
 
 def gradients(function, *inputs):
