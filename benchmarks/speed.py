@@ -1,10 +1,9 @@
 """Speed beside the peers: each ratio from one run, with the same threads, data and model size."""
 
+import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,6 +19,9 @@ from tabulate import tabulate
 import irl
 from agents import AgentConfig, SentencePPO, TranslationPolicy
 from benchmarks import peers
+from benchmarks.joey import Joey
+from benchmarks.study import test_pairs
+from benchmarks.timing import Finished, command, nmt_irl, rate
 from irl.step_training import global_loss, local_loss, new_step_scores
 from nmt_env import load_corpus, load_network, load_reward, make_sb3_env
 from nmt_env.models.hardware import fast_dtype, mixed_precision
@@ -33,42 +35,21 @@ ID = "nmt_env:Translate-v0"
 Line = tuple[str, str, str, str]  # work, ours, peer, ratio
 
 
-def rate(work: Callable[[int], float], warm: int, timed: int) -> float:
-    """Units for each second, where `work(step)` returns the units that it did."""
-    for step in range(warm):
-        work(step)
-    started = time.perf_counter()
-    return sum(work(warm + step) for step in range(timed)) / (time.perf_counter() - started)
-
-
-def command(*arguments: object, text: str = "") -> tuple[float, list[str]]:
-    started = time.perf_counter()
-    output = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        input=text,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    return time.perf_counter() - started, output.stdout.splitlines()
-
-
 def startup(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     for name, arguments in [
         ("--help", ("-m", "nmt_cli", "--help")),
         ("import nmt_env", ("-c", "import nmt_env")),
     ]:
-        yield f"`{name}`", f"{min(command(*arguments)[0] for _ in range(3)):.2f} s", "", ""
+        yield f"`{name}`", f"{min(command(*arguments).seconds for _ in range(3)):.2f} s", "", ""
 
 
 def pretraining(args: Namespace, corpus: Corpus) -> Iterator[Line]:
-    vocabulary, python = irl.learn_vocabulary(corpus), peers.joey_python(args.joey)
+    vocabulary, python = irl.learn_vocabulary(corpus), peers.python_of("joey", args.peers)
     batches = BatchStream(training_examples(vocabulary, corpus.train), corpus.batch_size, 0)
     for architecture in ("recurrent", "transformer"):
         with tempfile.TemporaryDirectory() as folder:
-            peer, size = peers.joey_tokens_per_second(
-                python, Path(folder), corpus, vocabulary, architecture
-            )
+            joey = Joey(python, Path(folder), corpus, vocabulary)
+            peer, size = joey.tokens_per_second(architecture)
         for setting in ("1", ""):
             os.environ["NMT_IRL_FLOAT32"] = setting
             fast_dtype.cache_clear()
@@ -92,6 +73,39 @@ def pretraining(args: Namespace, corpus: Corpus) -> Iterator[Line]:
                 f"Joey NMT {peer:,.0f} ({size / 1e6:.1f}M)",
                 f"{ours / peer:.1f}x",
             )
+
+
+def to_30_bleu(args: Namespace, corpus: Corpus) -> Iterator[Line]:
+    """Recurrent networks. Then each tool translates with the model that it has just trained."""
+    python = peers.python_of("joey", args.peers)
+    sources, references = sides(corpus.dev + test_pairs(corpus))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, data = Path(temporary), ("--data", args.data, "--pair", corpus.pair)
+        for epochs in (1.5, 2, 3, 4):  # The rate decays to the end, so each is a run of its own.
+            model = folder / f"ours-{epochs}"
+            seconds = nmt_irl("pretrain", *data, "--epochs", epochs, "--out", model).seconds
+            history = json.loads((model / "training.json").read_bytes())["results"]["history"]
+            if (bleu := history[-1]["bleu"]) >= 30:
+                break
+        joey = Joey(python, folder, corpus, load_network(model).vocabulary)
+        other, reached = joey.time_to_bleu(30, limit=10 * seconds)
+        yield (
+            "Time to 30 dev BLEU, greedy",
+            f"{seconds:.0f} s (BLEU {bleu:.1f})",
+            f"Joey NMT {other:.0f} s (BLEU {reached:.1f})",
+            f"{'over ' * (reached < 30)}{other / seconds:.1f}x",
+        )
+        ours = nmt_irl("translate", model, text="\n".join(sources))
+        theirs = min(joey.translate(sources, size) for size in (16, 64))
+        work = f"`translate`, recurrent, beam 5, {len(sources):,} lines"
+        yield _translation(work, ours, "Joey NMT", theirs, references)
+
+
+def _translation(work: str, ours: Finished, peer: str, theirs: Finished, gold: list[str]) -> Line:
+    def shown(run: Finished) -> str:
+        return f"{run.seconds:.0f} s (BLEU {corpus_scores(run.lines, gold)['bleu']:.1f})"
+
+    return work, shown(ours), f"{peer} {shown(theirs)}", f"{theirs.seconds / ours.seconds:.1f}x"
 
 
 def global_training(args: Namespace, corpus: Corpus) -> Iterator[Line]:
@@ -206,18 +220,19 @@ def rl(args: Namespace, corpus: Corpus) -> Iterator[Line]:
         n_epochs=1,
         gamma=1.0,
         learning_rate=1e-5,
+        policy_kwargs={"temperature": SentencePPO.temperature},
     )
     config = AgentConfig(update_epochs=1, kl=0.0, learning_rate=1e-5, batch_size=64)
     ours = SentencePPO(TranslationPolicy, make_sb3_env(1, **options), config)
 
-    def speed(model, timed: int) -> float:
+    def speed(model, warm: int, timed: int) -> float:
         def work(_: int) -> float:
             before = model.num_timesteps
             return model.learn(1, reset_num_timesteps=False).num_timesteps - before
 
-        return rate(work, 1, timed)
+        return rate(work, warm, timed)
 
-    fast, slow = speed(ours, 5), speed(stock, 1)
+    fast, slow = speed(ours, 16, 32), speed(stock, 2, 4)
     yield (
         "RL, updates included",
         f"{fast:,.0f} tokens/s",
@@ -229,29 +244,20 @@ def rl(args: Namespace, corpus: Corpus) -> Iterator[Line]:
 def t5(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     sources, references = sides(corpus.dev[: args.lines])
 
-    def run(*arguments: object) -> tuple[float, str]:
-        seconds, lines = command(*arguments, text="\n".join(sources))
-        return seconds, f"{seconds:.0f} s (BLEU {corpus_scores(lines, references)['bleu']:.1f})"
-
-    model = (peers.T5, "--pair", "en-de")
+    model, text = (peers.T5, "--pair", "en-de"), "\n".join(sources)
     with tempfile.TemporaryDirectory() as folder:
-        command("-m", "nmt_cli", "export", *model, "--format", "ctranslate2", "--out", folder)
-        seconds, ours = run("-m", "nmt_cli", "translate", *model, "--beam", 5)
-        for name, code in [
-            ("Transformers", peers.GENERATE),
-            ("CTranslate2 float32", peers.CTRANSLATE2),
-        ]:
-            other, shown = run("-c", code, folder)
-            yield (
-                f"`translate` t5-small, beam 5, {len(sources)} lines",
-                ours,
-                f"{name} {shown}",
-                f"{other / seconds:.1f}x",
-            )
+        nmt_irl("export", *model, "--format", "ctranslate2", "--out", folder)
+        ours = nmt_irl("translate", *model, "--beam", 5, text=text)
+        for name, code in [("Transformers", peers.GENERATE), ("CTranslate2", peers.CTRANSLATE2)]:
+            python = peers.python_of(name.lower(), args.peers)
+            theirs = command("-c", code, folder, text=text, python=python)
+            work = f"`translate`, t5-small, beam 5, {len(sources)} lines"
+            yield _translation(work, ours, f"{name} float32", theirs, references)
 
 
 PARTS = {
-    part.__name__: part for part in (startup, pretraining, global_training, environment, rl, t5)
+    part.__name__: part
+    for part in (startup, pretraining, to_30_bleu, global_training, environment, rl, t5)
 }
 
 
@@ -259,7 +265,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--run", type=Path, required=True, help="a folder written by `nmt-irl run`")
     add_corpus(parser)
-    parser.add_argument("--joey", type=Path, default=Path("runs/joey"), help="Joey NMT's venv")
+    parser.add_argument("--peers", type=Path, default=Path("runs/peers"), help="for their venvs")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--lines", type=int, default=600, help="for t5-small")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
