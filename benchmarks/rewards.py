@@ -85,7 +85,7 @@ def whole_reward(tuned: bool, args: Namespace, corpus: Corpus) -> Row:
 
 def filtering(args: Namespace, corpus: Corpus) -> Row:
     """Corrupt a fifth of the pairs, learn a reward from the result, and rank those same pairs."""
-    rng, pairs = Random(0), corpus.train[: args.filter_pairs]
+    rng, pairs = Random(0), corpus.train
     corrupter, kinds, noisy = Corrupter(pairs, seed=1), [], []
     for pair in pairs:
         kind = rng.choice(KINDS) if rng.random() < 0.2 else None
@@ -100,12 +100,15 @@ def filtering(args: Namespace, corpus: Corpus) -> Row:
         irl.pretrain(network, own)
         save_reward(irl.learn_reward(network, own)[0], args.out / "noisy-reward")
     reward = load_reward(args.out / "noisy-reward")
-    scores, labels = np.array(irl.filter_scores(reward, *sides(noisy))), np.array(kinds)
+    with mixed_precision(default_device()):
+        scores, labels = np.array(irl.filter_scores(reward, *sides(noisy))), np.array(kinds)
     clean = scores[labels == ""]
     row = {kind: _auc(clean, scores[labels == kind]) for kind in KINDS}
     row |= {"all": _auc(clean, scores[labels != ""])}
     row |= {"all but swapped": _auc(clean, scores[(labels != "") & (labels != "swapped")])}
-    return {"auc": row, "clean kept at 0.5": float((clean >= 0.5).mean())}
+    row |= {"all, after 6,000": _auc(*(scores[6000:][(labels[6000:] == "") == c] for c in (1, 0)))}
+    kept = {"clean": (clean >= 0.5).mean(), "corrupted": (scores[labels != ""] >= 0.5).mean()}
+    return {"auc": row, "kept at 0.5": kept}
 
 
 def _auc(clean: np.ndarray, corrupted: np.ndarray) -> float:
@@ -146,7 +149,6 @@ def plot(args: Namespace, corpus: Corpus, rows: dict[str, Row]) -> None:
 
 def main() -> None:
     parser = study_parser(__doc__, minutes=1)
-    parser.add_argument("--filter-pairs", type=int, default=8000, help="in the corrupted corpus")
     args = parser.parse_args()
     base = {f"base, beam {beam}": partial(local_model, beam) for beam in (5, REWARD_BEAM, 1)}
     methods = {name: partial(method, options) for name, options in METHODS.items()}

@@ -27,10 +27,12 @@ class Corrupter:
                 break
             self._function_words.add(word)
         self._content = [word for word in words if self._is_content(word)]
-        # Short, and made of common words.
-        self._generic = min(
-            self._targets, key=lambda t: sum(counts[w] ** -0.25 for w in self._split(t))
-        )
+        # Boilerplate, if many sources share a target. Else short, and made of common words.
+        ((self._generic, shared),) = Counter(t for _, t in dict.fromkeys(pairs)).most_common(1)
+        if shared < max(3, len(pairs) / 100):
+            self._generic = min(
+                self._targets, key=lambda t: sum(counts[w] ** -0.25 for w in self._split(t))
+            )
 
     def corrupt(self, pair: Pair, kind: str) -> str | None:
         """None where this kind cannot change the target."""

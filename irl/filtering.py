@@ -1,10 +1,11 @@
 """A score that is comparable across sources: the probability that a pair is a real translation.
 
 R itself is not, because it falls with the length and difficulty of the source. This is a
-logistic regression on the reward's features for each token, fitted on held-out references
-against their corruptions.
+logistic regression on the reward's features for each token and on its worst tokens, fitted on
+held-out references against their corruptions.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,45 +13,43 @@ import torch
 import torch.nn.functional as F
 
 from irl.corruptions import Corrupter
+from irl.filter_features import filter_features
 from irl.weights import minimise
 from nmt_env.errors import InputError
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.text.corpus import Pair, sides
+from nmt_env.text.corpus import Pair
 from nmt_env.text.lines import clean, require_aligned
 from nmt_env.training.examples import encode_pairs
 
-
-def per_token_features(reward: LearnedReward, pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
-    """Each feature for each token that it scores, with `disagreement` and `bias`: (N,) each."""
-    features = dict(zip(reward.feature_names, reward.features(*sides(pairs)).T, strict=True))
-    length = features.pop("length")
-    source_length = np.array([len(source) for source, _ in encode_pairs(reward.vocabulary, pairs)])
-    for name in features.keys() & {"steps", "right_to_left", "copied"}:
-        features[name] = features[name] / length
-    if "adequacy" in features:
-        features["inadequate"] = features["inadequate"] / source_length
-        features["adequacy"] = features["adequacy"] / source_length
-        # Dual conditional cross-entropy (Junczys-Dowmunt, 2018): a true pair is about as easy
-        # in one direction as in the other.
-        features["disagreement"] = -np.abs(features["adequacy"] - features["steps"])
-    return {**features, "bias": np.ones(len(pairs))}
+CLEAN_SHARE = 0.8  # of a corpus that needs filtering, before any evidence
+SWAPPED = 3  # how much the hardest kind of corruption counts
+ROUNDS = 4
 
 
 def fit_filter(reward: LearnedReward, pairs: Sequence[Pair], seed: int = 0) -> dict[str, float]:
-    """The regression's weights. Real and corrupted pairs count equally in total."""
+    """The regression's weights. Real and corrupted pairs start with equal shares in total.
+
+    The "real" pairs of a noisy corpus are not all real, so in each further round a pair counts
+    by the chance that it is.
+    """
     corrupter = Corrupter(pairs, seed)
-    bad = [Pair(pair.source, text) for pair in pairs for text in corrupter.all_kinds(pair).values()]
-    named = per_token_features(reward, [*pairs, *bad])
+    bad = [(kind, p, text) for p in pairs for kind, text in corrupter.all_kinds(p).items()]
+    named = filter_features(reward, [*pairs, *(Pair(p.source, text) for _, p, text in bad)])
     features = torch.from_numpy(np.column_stack(list(named.values())))
     real = (torch.arange(len(features)) < len(pairs)).double()
-    share = real + (1 - real) * len(pairs) / len(bad)
+    counts = real.new_tensor([SWAPPED if kind == "swapped" else 1 for kind, _, _ in bad])
+    share = torch.cat([real[: len(pairs)], counts * len(pairs) / counts.sum()])
 
     def loss(weights: torch.Tensor) -> torch.Tensor:
         fit = F.binary_cross_entropy_with_logits(features @ weights, real, share, reduction="sum")
-        return fit + 0.05 * weights.square().sum()
+        return fit + 0.25 * weights.square().sum()
 
-    signed = torch.tensor([name != "bias" and name not in reward.custom for name in named])
-    weights = minimise(loss, features.new_zeros(len(named)), signed)
+    signed = torch.tensor([n in reward.feature_names and n not in reward.custom for n in named])
+    weights = features.new_zeros(len(named))
+    for _ in range(ROUNDS):
+        weights = minimise(loss, weights, signed)
+        odds = features[: len(pairs)] @ weights + math.log(CLEAN_SHARE / (1 - CLEAN_SHARE))
+        share[: len(pairs)] = odds.sigmoid()
     return dict(zip(named, weights.tolist(), strict=True))
 
 
@@ -70,7 +69,7 @@ def filter_scores(
     ]
     scores = np.zeros(len(pairs))
     if usable:
-        features = per_token_features(reward, [pairs[index] for index in usable])
+        features = filter_features(reward, [pairs[index] for index in usable])
         logits = sum(weight * features[name] for name, weight in reward.filter_weights.items())
         scores[usable] = np.exp(-np.logaddexp(0, -logits))
     return scores.tolist()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from irl.config import RewardConfig
+from irl.filter_features import FILTER_FEATURES
 from irl.filtering import fit_filter
 from irl.judges import train_judge
 from irl.length import match_length
@@ -49,7 +50,7 @@ def learn_reward(
     """
     config, features = config or RewardConfig(), dict(features or {})
     for name, function in features.items():
-        if name in ("steps", "length", "bias", "disagreement", *GUARDS, *JUDGES):
+        if name in ("steps", "length", *FILTER_FEATURES, *GUARDS, *JUDGES):
             raise InputError(f"the feature name {name!r} is taken")
         call_checked(f"the feature {name}", function, *sides(corpus.held_out[:2]))
     held_out = list(short_enough(network.vocabulary, corpus.held_out, "held_out"))
@@ -107,5 +108,5 @@ def learn_step_scores(
 def _adequacy_floor(judge: Network, pairs: list[Pair]) -> float:
     """The adequacy for each source character that 97% of the references reach."""
     sources, targets = sides(pairs)
-    scores = np.array(judge_scores("adequacy", judge, sources, targets))
+    scores = np.array(list(map(sum, judge_scores("adequacy", judge, sources, targets))))
     return float(np.quantile(scores / [len(source) + 1 for source in sources], 0.03))

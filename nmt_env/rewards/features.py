@@ -11,7 +11,7 @@ import numpy as np
 
 from nmt_env.errors import InputError, TrainingError
 from nmt_env.models.network import Network
-from nmt_env.search.paths import score_paths
+from nmt_env.search.paths import score_each_step
 from nmt_env.text.vocabulary import Tokens
 
 # (sources, translations) -> one number for each. Users' features and rewards have this form.
@@ -33,10 +33,11 @@ _CLOSERS = "\"'“”‘’«»)]」』 "
 
 def judge_scores(
     name: str, network: Network, sources: list[str], targets: list[str]
-) -> list[float]:
+) -> list[list[float]]:
+    """The log-probability of each token that the judge writes."""
     encode = network.vocabulary.encode
     views = list(map(JUDGES[name], encode(sources), encode(targets)))
-    return score_paths(
+    return score_each_step(
         network.scorer(), [read for read, _ in views], [written for _, written in views]
     )
 

@@ -17,12 +17,14 @@ from nmt_env.rewards.features import (
 )
 from nmt_env.rewards.steps import StepScores
 from nmt_env.search.beam import Hypothesis
-from nmt_env.search.paths import score_each_step, score_paths
+from nmt_env.search.paths import score_each_step
 from nmt_env.search.translation import Ranker, ranked_translations
 from nmt_env.text.lines import clean, require_aligned
 from nmt_env.text.vocabulary import Tokens, Vocabulary
 
 REWARD_BEAM = 12  # wider than a local model's: the sentence-level features choose among the paths
+
+TokenScores = dict[str, list[list[float]]]  # by network, then pair, then token
 
 
 @dataclass(frozen=True)
@@ -64,17 +66,31 @@ class LearnedReward:
         """What each step pays, before the sentence-level features."""
         return self.steps.scorer(self.weights["steps"], self.weights.get("length", 0.0))
 
-    def features(self, sources: Sequence[str], targets: Sequence[str]) -> np.ndarray:
-        """(N, F) feature counts f(x, y), in the order of `feature_names`."""
+    def token_scores(self, sources: Sequence[str], targets: Sequence[str]) -> TokenScores:
+        """What `steps` and each judge's feature are the sums of."""
         sources, targets, encoded, paths = self._prepare(sources, targets)
-        steps = score_paths(self.steps.scorer(), encoded, paths)
-        counts = self._text_features(sources, targets, set(self.feature_names))
-        counts |= {"steps": np.array(steps), "length": np.array(list(map(len, paths)))}
+        steps = score_each_step(self.steps.scorer(), encoded, paths)
+        return {"steps": steps, **self._judged(sources, targets, set(self.judges))}
+
+    def features(
+        self, sources: Sequence[str], targets: Sequence[str], scores: TokenScores | None = None
+    ) -> np.ndarray:
+        """(N, F) feature counts f(x, y), in the order of `feature_names`.
+
+        Args:
+            scores: these pairs' `token_scores`, if the caller has them already.
+        """
+        scores = scores or self.token_scores(sources, targets)
+        sources, targets = list(map(clean, sources)), list(map(clean, targets))
+        counts = self._counts(sources, targets, scores, set(self.custom))
+        counts["length"] = np.array(list(map(len, scores["steps"])))
         return np.column_stack([counts[name] for name in self.feature_names])
 
     def ending(self, sources: list[str], targets: list[str]) -> np.ndarray:
         """(N,) what the last step pays beside its rho."""
-        counts = self._text_features(sources, targets, {n for n, w in self.weights.items() if w})
+        needed = {name for name, weight in self.weights.items() if weight}
+        needed |= {"adequacy"} if "inadequate" in needed else set()
+        counts = self._counts(sources, targets, self._judged(sources, targets, needed), needed)
         terms = (self.weights.get(name, 0.0) * values for name, values in counts.items())
         return sum(terms, np.zeros(len(sources)))
 
@@ -132,18 +148,20 @@ class LearnedReward:
         encoded = encode(sources, source=True, first_line=first_line)
         return sources, targets, encoded, encode(targets, first_line=first_line)
 
-    def _text_features(
-        self, sources: list[str], targets: list[str], needed: set[str]
+    def _judged(self, sources: list[str], targets: list[str], needed: set[str]) -> TokenScores:
+        names = filter(needed.__contains__, self.judges)
+        return {name: judge_scores(name, self.judges[name], sources, targets) for name in names}
+
+    def _counts(
+        self, sources: list[str], targets: list[str], scores: TokenScores, needed: set[str]
     ) -> dict[str, np.ndarray]:
-        """(N,) for each sentence-level feature. The costly ones are left out unless `needed`."""
+        """(N,) for each of `scores`, each guard, and each user's feature that is `needed`."""
         rows = [
             surface_features(*pair, self.length_ratio)
             for pair in zip(sources, targets, strict=True)
         ]
         counts = dict(zip(SURFACE, np.reshape(rows, (-1, len(SURFACE))).T, strict=True))
-        for name, judge in self.judges.items():
-            if name in needed or (name == "adequacy" and "inadequate" in needed):
-                counts[name] = np.array(judge_scores(name, judge, sources, targets))
+        counts |= {name: np.array(list(map(sum, own))) for name, own in scores.items()}
         for name in filter(needed.__contains__, self.custom):
             counts[name] = call_checked(f"the feature {name}", self.custom[name], sources, targets)
         if "adequacy" in counts:

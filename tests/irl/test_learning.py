@@ -6,6 +6,8 @@ import torch
 
 import irl
 from irl.corruptions import KINDS, Corrupter
+from irl.filter_features import FILTER_FEATURES, worst
+from irl.filtering import fit_filter
 from irl.step_training import new_step_scores, train_steps
 from nmt_env import load_reward, save_reward, translate
 from nmt_env.errors import InputError
@@ -131,6 +133,29 @@ def test_filter_scores_compare_across_sources(reward, corpus):
         )
         assert sum(g > b for g in good for b in bad) / 60**2 > 0.98
     assert irl.filter_scores(reward, ["A dog.", "dog " * 2000], ["", "Hund"]) == [0, 0]
+
+
+def test_a_filter_fitted_on_noisy_pairs_finds_swapped_words_and_boilerplate(reward, corpus):
+    boilerplate, corrupter = "Der alte Hund rennt heute.", Corrupter(corpus.dev)
+    noisy = [
+        Pair(pair.source, boilerplate) if index % 5 == 0 else pair
+        for index, pair in enumerate(corpus.held_out[:150])
+    ]
+    assert Corrupter(noisy).corrupt(noisy[1], "generic") == boilerplate
+    reward = replace(reward, filter_weights=fit_filter(reward, noisy))
+    assert set(reward.filter_weights) <= {*reward.feature_names, *FILTER_FEATURES}
+    sources, targets = sides(corpus.dev[:100])
+    swapped = [corrupter.corrupt(pair, "swapped") or "" for pair in corpus.dev[:100]]
+    clean, *corrupted = (
+        sum(score >= 0.5 for score in irl.filter_scores(reward, sources, texts))
+        for texts in (targets, swapped, [boilerplate] * 100)
+    )
+    assert clean >= 90 and max(corrupted) <= 15
+
+
+def test_the_worst_token_of_a_long_line_does_not_grow_with_it():
+    assert worst([-1.0, -30.0, -2.0]) == pytest.approx(-30)
+    assert worst([-1.0, -5.0] * 200) == pytest.approx(worst([-1.0, -5.0] * 20))
 
 
 def test_text_without_spaces_is_corrupted_by_the_character():

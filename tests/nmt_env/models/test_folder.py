@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from irl import filter_scores
 from nmt_env import load_network, load_reward, save_reward, translate
 from nmt_env.errors import InputError
 
@@ -64,5 +65,8 @@ def test_folders_of_format_1_still_open():
     sources, targets = expected["sources"], expected["targets"]
     assert load_reward(FORMAT_1 / "reward").score(sources, targets) == pytest.approx(
         expected["scores"], abs=1e-3
+    )
+    assert filter_scores(load_reward(FORMAT_1 / "reward"), sources, targets) == pytest.approx(
+        [0.953836, 0.0, 0.000734], abs=1e-4
     )
     assert translate(load_network(FORMAT_1 / "model"), sources) == expected["translations"]
