@@ -15,7 +15,7 @@ from nmt_env.models.folder import write_atomically
 from nmt_env.training import ranks
 
 FORMAT = 1
-INTERVAL = 30.0  # seconds between checkpoints
+INTERVAL = 30.0  # seconds between checkpoints, or for each second that writing one takes
 
 
 class Checkpoint:
@@ -23,21 +23,23 @@ class Checkpoint:
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
-        self._saved_at = time.monotonic()
+        self._due = time.monotonic() + INTERVAL
 
     def load(self) -> dict[str, Any] | None:
         """The saved state, or None if there is none. Damage is an error, never a restart."""
         return ranks.from_writer(self._read)
 
     def save(self, state: dict[str, Any]) -> None:
+        started = time.monotonic()
         if self.path and ranks.is_writer():
             buffer = io.BytesIO()
             torch.save({"format": FORMAT, **state}, buffer)
             write_atomically(self.path, buffer.getbuffer())
-        self._saved_at = time.monotonic()
+        now = time.monotonic()
+        self._due = now + INTERVAL * max(1.0, now - started)
 
     def save_if_due(self, state: Callable[[], dict[str, Any]]) -> None:
-        if self.path and time.monotonic() - self._saved_at >= INTERVAL:
+        if self.path and time.monotonic() >= self._due:
             self.save(state())
 
     def _read(self) -> dict[str, Any] | None:
