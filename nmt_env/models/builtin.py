@@ -81,7 +81,7 @@ class _DecoderBlock(nn.Module):
         self, x: Tensor, state: State, layer: int, drop: Dropout
     ) -> tuple[Tensor, list[Tensor]]:
         own, (bias, *memory) = slice(2 * layer, 2 * layer + 2), state.memory
-        mixed, cache = self.mix.step(self.norms[0](x), state.cache[own])
+        mixed, cache = self.mix.step(self.norms[0](x), state.cache[own], state.length)
         x = x + drop(mixed)
         x = x + drop(self.attention(self.norms[1](x), memory[own], bias, state.places))
         return x + drop(self.feed_forward(self.norms[2](x))), cache

@@ -6,6 +6,7 @@ encoder's memory for each path of a beam, and reorder it at every step.
 
 import re
 from abc import abstractmethod
+from itertools import zip_longest
 from pathlib import Path
 from types import MethodType
 from typing import Any
@@ -19,6 +20,7 @@ from nmt_env.models.folder import HUGGING_FACE
 from nmt_env.models.hardware import compute_dtype
 from nmt_env.models.hf_vocabulary import HuggingFaceVocabulary
 from nmt_env.models.kernels import (
+    append,
     attend,
     attend_source,
     attention_operand,
@@ -93,15 +95,14 @@ class HuggingFaceNetwork(Network):
         self,
         parts: Projections,
         x: Tensor,
-        past: list[Tensor],
+        state: State,
         cache: list[Tensor],
         bias: Tensor | None,
     ) -> Tensor:
         q, k, v = (split_heads(part(x), self.heads) for part in parts[:3])
-        k, v = attention_operand(k), attention_operand(v)
-        if past:
-            k, v = (torch.cat([past[len(cache) + i], new], dim=2) for i, new in enumerate((k, v)))
-        cache += [k, v]
+        past = zip_longest(state.cache[len(cache) : len(cache) + 2], (k, v))
+        cache += [append(old, new, state.length) for old, new in past]
+        k, v = (part[:, :, : state.length + x.shape[1]] for part in cache[-2:])
         bias = None if bias is None else bias.to(q.dtype)
         return self.drop(parts[3](merge_heads(attend(q, k, v, bias, self.scale))))
 
@@ -127,7 +128,7 @@ class T5Network(HuggingFaceNetwork):
         bias = bias + padding_bias(valid, bias.dtype)
         for own, feed_forward in (block.layer for block in encoder.block):
             x = x + self._attend_self(
-                self._parts(own.SelfAttention), own.layer_norm(x), [], [], bias
+                self._parts(own.SelfAttention), own.layer_norm(x), State([]), [], bias
             )
             x = feed_forward(x)
         return self.drop(encoder.final_layer_norm(x))
@@ -144,7 +145,7 @@ class T5Network(HuggingFaceNetwork):
             bias = bias + causal
         for index, (own, cross, feed_forward) in enumerate(block.layer for block in decoder.block):
             parts = self._parts(own.SelfAttention)
-            x = x + self._attend_self(parts, own.layer_norm(x), state.cache, cache, bias)
+            x = x + self._attend_self(parts, own.layer_norm(x), state, cache, bias)
             parts = self._parts(cross.EncDecAttention)
             x = feed_forward(x + self._attend_source(parts, cross.layer_norm(x), state, index))
         x = self.drop(decoder.final_layer_norm(x))
@@ -189,7 +190,7 @@ class BartNetwork(HuggingFaceNetwork):
             for block, norm in enumerate(norms):
                 y = norm(x) if before else x
                 if block == 0:
-                    y = self._attend_self(self._parts(layer.self_attn), y, state.cache, cache, bias)
+                    y = self._attend_self(self._parts(layer.self_attn), y, state, cache, bias)
                 elif block == 1:
                     y = self._attend_source(self._parts(layer.encoder_attn), y, state, index)
                 else:

@@ -148,11 +148,29 @@ def attend_source(
     return mixed.index_select(0, places.indices) if places else mixed
 
 
+def append(cache: Tensor | None, new: Tensor, past: int) -> Tensor:
+    """Keys or values with `new` after the first `past`: (N, H, T, d), where T may leave room.
+
+    Without gradients this writes into `cache`, so that a long path is not copied at every step.
+    """
+    new, end = attention_operand(new), past + new.shape[2]
+    if cache is None:
+        return new
+    if torch.is_grad_enabled():
+        return torch.cat([cache[:, :, :past], new], dim=2)
+    if cache.shape[2] < end:
+        cache = F.pad(cache, (0, 0, 0, end + max(2, end // 8) - cache.shape[2]))
+    cache[:, :, past:end] = new
+    return cache
+
+
 def attention_operand(x: Tensor) -> Tensor:
-    """Contiguous, and on a CPU without gradients in float32: decoding meets a new shape at every
-    step, and oneDNN would compile and keep a bfloat16 kernel for each."""
+    """Dense within each head, and on a CPU without gradients in float32: decoding meets a new
+    shape at every step, and oneDNN would compile and keep a bfloat16 kernel for each."""
     widen = x.is_cpu and x.dtype == torch.bfloat16 and not torch.is_grad_enabled()
-    return (x.to(torch.float32, memory_format=torch.contiguous_format) if widen else x).contiguous()
+    x = x.to(torch.float32, memory_format=torch.contiguous_format) if widen else x
+    dense = x.stride()[2:] == (x.shape[3], 1) and x.stride(0) == x.shape[1] * x.stride(1)
+    return x if dense else x.contiguous()
 
 
 def _attend_on_cpu(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> Tensor:

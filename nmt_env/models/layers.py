@@ -1,10 +1,13 @@
 """The layers of the built-in networks. Each maps (N, T, D) to (N, T, D)."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor, nn
 
 from nmt_env.models.kernels import (
     Places,
+    append,
     attend,
     attend_source,
     attention_operand,
@@ -38,16 +41,16 @@ class SelfAttention(nn.Module):
         """Read a whole source."""
         return self._attend(*self._project(x), bias)
 
-    def step(self, x: Tensor, cache: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """Read further target positions, after those whose keys and values are in `cache`."""
-        q, k, v = self._project(x)
-        if cache:
-            k, v = torch.cat([cache[0], k], dim=2), torch.cat([cache[1], v], dim=2)
-        return self._attend(q, k, v, causal_bias(q.shape[2], k.shape[2] - q.shape[2], q)), [k, v]
+    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
+        """Read further target positions, after the `past` ones that are in `cache`."""
+        q, *new = self._project(x)
+        cache = [append(old, own, past) for old, own in zip_longest(cache, new)]
+        k, v = (part[:, :, : past + x.shape[1]] for part in cache)
+        return self._attend(q, k, v, causal_bias(x.shape[1], past, q)), cache
 
     def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = (split_heads(part, self.heads) for part in self.inputs(x).chunk(3, dim=-1))
-        return q, attention_operand(k), attention_operand(v)
+        return q, k, v
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
         return self.output(merge_heads(attend(q, k, v, bias, q.shape[-1] ** -0.5)))
@@ -106,6 +109,6 @@ class CausalLSTM(nn.Module):
         super().__init__()
         self.lstm = _LSTM(width, width, batch_first=True)
 
-    def step(self, x: Tensor, cache: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
         y, (h, c) = self.lstm(x, (cache[0][None], cache[1][None]) if cache else None)
         return y, [h[0], c[0]]

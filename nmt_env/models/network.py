@@ -31,15 +31,12 @@ class State:
     length: int = 0  # positions decoded so far
     places: Places | None = None  # if given, the cache and the inputs hold only these rows
 
-    def select(
-        self, rows: Tensor, sources: Tensor | None = None, places: Places | None = None
-    ) -> "State":
+    def select(self, rows: Tensor, sources: Tensor | None = None) -> "State":
         """Keep, repeat or reorder the prefixes in `rows`, and keep only `sources` if given."""
         memory = self.memory
         if sources is not None:
             memory = [part.index_select(0, sources) for part in memory]
-        cache = [part.index_select(0, rows) for part in self.cache]
-        return State(memory, cache, self.length, places)
+        return State(memory, [part.index_select(0, rows) for part in self.cache], self.length)
 
 
 class Network(nn.Module, ABC):
@@ -65,7 +62,10 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, state: State, inputs: Tensor) -> tuple[Tensor, State]:
-        """Read (B, K, T) further tokens. Returns phi(s) after each, (B, K, T, D), and the state."""
+        """Read (B, K, T) further tokens. Returns phi(s) after each, (B, K, T, D), and the state.
+
+        The new state may share the old one's cache: to branch, `select` first.
+        """
 
     @abstractmethod
     def output_layer(self) -> tuple[Tensor, Tensor | None]:

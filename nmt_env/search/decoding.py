@@ -1,6 +1,7 @@
 """What beam search and sampling share: stepping scorers in lockstep, and the length cap."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -51,7 +52,8 @@ class Decoding:
         """(N, V) scores of the next action. At its cap a prefix can only end."""
         total = None
         for index, scorer in enumerate(self._scorers):
-            hidden, self._states[index] = scorer.network.decode(self._states[index], self._inputs)
+            state = replace(self._states[index], places=self._places)
+            hidden, self._states[index] = scorer.network.decode(state, self._inputs)
             scores = scorer.head(hidden.flatten(0, 2))
             total = scores if total is None else total.add_(scores)
         assert total is not None
@@ -80,20 +82,22 @@ class Decoding:
         Returns:
             The indices of the sources kept, or None if that is all of them.
         """
-        rows = self.spread(torch.arange(self._inputs.numel(), device=self.device))
-        moved = parents is not None or rows.shape != tokens.shape or self._places is not None
+        count = self._inputs.numel()
+        branching = parents is not None or tokens.shape[1] != self._width
+        rows = self.spread(torch.arange(count, device=self.device))
         rows = rows.expand_as(tokens) if parents is None else rows.gather(1, parents)
-        keep, self._places, self._width = None, None, tokens.shape[1]
+        keep, places, self._width = None, None, tokens.shape[1]
         if tokens.is_cpu or self._step % GPU_CHECK_INTERVAL == 0:
             keep = _enough(live.any(1), bits=3 if self._skips and self._width > 1 else 4)
         if keep is not None:
             rows, tokens, live = rows[keep], tokens[keep], live[keep]
             self.active, self._caps = self.active[keep], self._caps[keep]
         if self._skips and (indices := _enough(live.flatten(), bits=4)) is not None:
-            self._places = Places(indices, live.numel())
-            rows, tokens = rows.flatten()[indices], tokens.flatten()[indices, None]
-        if moved or keep is not None or self._places:
-            self._states = [s.select(rows.flatten(), keep, self._places) for s in self._states]
+            places, rows = Places(indices, live.numel()), rows.flatten()[indices]
+        if branching or keep is not None or rows.numel() != count:
+            self._states = [state.select(rows.flatten(), keep) for state in self._states]
+            self._places = places
+        tokens = tokens.flatten()[self._places.indices, None] if self._places else tokens
         self._inputs = tokens[..., None]
         return keep
 

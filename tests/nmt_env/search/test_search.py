@@ -104,6 +104,21 @@ def test_samples_follow_the_model():
             assert counts[tuple(path)] / 4000 == pytest.approx(probability, abs=0.03)
 
 
+@pytest.mark.parametrize("architecture", ["recurrent", "transformer"])
+def test_samples_that_end_at_different_steps_keep_their_own_states(architecture, monkeypatch):
+    """Each draw takes the best token, or ends at random: so every path is a prefix of greedy."""
+
+    def best_or_end(probabilities, count):
+        best = probabilities.argmax(-1, keepdim=True).expand(-1, count)
+        return best.masked_fill(torch.rand(best.shape) < 0.15, 2)
+
+    monkeypatch.setattr("nmt_env.search.sampling.draw", best_or_end)
+    scorer = tiny_network(architecture, "abcdefgh").scorer()
+    batch = [[3 + i % 8, 3 + i // 8, 4, 2] for i in range(24)]
+    for (greedy,), paths in zip(n_best([scorer], batch, 1), sample(scorer, batch, 5), strict=True):
+        assert all(path[:-1] == greedy.tokens[: len(path) - 1] for path in paths)
+
+
 def test_blank_lines_stay_blank_and_long_ones_are_refused(reward):
     lines = ["A dog runs.", "", " \u200b", "A  dog runs. "]
     assert translate(reward.network, lines) == ["Ein Hund rennt.", "", "", "Ein Hund rennt."]
