@@ -24,6 +24,7 @@ from nmt_env.training.selection import Best, DevSet, Evaluation
 logger = logging.getLogger(__name__)
 
 REFIT_SAMPLES = 3  # for each held-out source
+DOUBT = 2.0  # standard errors by which a policy must beat its start on dev
 HACKING_CHRF = 2.0  # a fall below the start, in chrF, that noise does not explain
 
 
@@ -61,8 +62,9 @@ class Periodic(BaseCallback):
 class DevCallback(Periodic):
     """Judges greedy translations of the dev set, and ends with the policy at its best.
 
-    The untrained policy counts. Training stops if, twice running, the reward stands above its
-    start while chrF has fallen: the policy has then found a fault in the reward.
+    The untrained policy counts, and only a gain beyond dev's noise replaces it. Training stops if,
+    twice running, the reward stands above its start while chrF has fallen: the policy has then
+    found a fault in the reward.
     """
 
     def __init__(self, dev: Sequence[tuple[str, str]], times: int = 8) -> None:
@@ -105,11 +107,16 @@ class DevCallback(Periodic):
         if not self.stopped:
             self.act()
         self.best.restore(self.network)
+        if self.best.step == self.best.history[0]["step"]:
+            logger.warning("no policy clearly beat the start on dev, so the start is kept")
 
     def _evaluate(self) -> tuple[Evaluation, list[str], float]:
         with mixed_precision(self.network.device):
             outputs = translate(self.network, self._dev.sources, beam=1)
             evaluation = self._dev.judge(outputs)
+            if self.first_outputs:
+                doubt = DOUBT * self._dev.standard_error(self.first_outputs, outputs)
+                evaluation = evaluation._replace(merit=evaluation.merit - doubt)
             evaluation.scores["reward"] = self._reward(outputs)
             # Refitting moves the reward's scale, so the start is scored again with today's.
             return evaluation, outputs, self._reward(self.first_outputs or outputs)

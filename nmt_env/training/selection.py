@@ -1,5 +1,6 @@
 """Judging a model on dev, and keeping the best one seen."""
 
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,12 +15,18 @@ from nmt_env.training.examples import short_enough
 from nmt_env.training.logs import format_samples
 
 DEV_PAIRS = 2000  # more add time, and little precision
+PARTS = 20
 
 
 class Evaluation(NamedTuple):
     scores: dict[str, float]
     merit: float  # the checkpoint with the highest is kept
     samples: str = ""
+
+
+def _merit(scores: dict[str, float]) -> float:
+    """BLEU + chrF: either alone is noisier."""
+    return scores["bleu"] + scores["chrf"]
 
 
 class DevSet:
@@ -30,10 +37,20 @@ class DevSet:
         self._tokenize, self._device = tokenizer_for(network.languages[1]), network.device
 
     def judge(self, outputs: Sequence[str]) -> Evaluation:
-        """The merit is BLEU + chrF: either alone is noisier."""
         scores = corpus_scores(outputs, self.references, self._tokenize)
         samples = format_samples(self.sources, outputs, self.references)
-        return Evaluation(scores, scores["bleu"] + scores["chrf"], samples)
+        return Evaluation(scores, _merit(scores), samples)
+
+    def standard_error(self, old: Sequence[str], new: Sequence[str]) -> float:
+        """Of the difference in merit between two systems, from how it varies over parts of dev."""
+        count = min(PARTS, len(old))
+
+        def merit(outputs: Sequence[str], part: int) -> float:
+            own = slice(part, None, count)
+            return _merit(corpus_scores(outputs[own], self.references[own], self._tokenize))
+
+        gains = [merit(new, part) - merit(old, part) for part in range(count)]
+        return statistics.stdev(gains) / count**0.5 if count > 1 else 0.0
 
     def evaluate(self, translate: Callable[[list[str]], Sequence[str]]) -> Evaluation:
         with mixed_precision(self._device):

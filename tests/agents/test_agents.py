@@ -7,6 +7,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 
 from agents import (
     GRPO,
@@ -71,6 +72,22 @@ def test_stock_algorithms_learn_the_toy_task(kind, toy, corpus):
     before = mean_brevity(model.policy, corpus)
     model.learn(2500)
     assert mean_brevity(model.policy, corpus) > before + 2
+
+
+@pytest.mark.parametrize(("mended", "kept"), [(13, 0), (40, 1)])
+def test_only_a_gain_beyond_noise_replaces_the_start(mended, kept, toy, corpus, monkeypatch):
+    """The second policy breaks ten lines, and mends some others."""
+    pairs = list(dict.fromkeys(corpus.dev))[:100]
+    good, bad = sides(pairs)[1], ["Hund " * len(target.split()) for _, target in pairs]
+    outputs = iter([bad[:50] + good[50:], good[:mended] + bad[mended:60] + good[60:]])
+    monkeypatch.setattr("agents.callbacks.translate", lambda *_, **__: next(outputs))
+    agent, callback = GRPO(TranslationPolicy, toy), DevCallback(pairs)
+    agent.set_logger(Logger(None, []))
+    callback.init_callback(agent)
+    for agent.num_timesteps in (0, 1):
+        callback.act()
+    first, second = (row["bleu"] + row["chrf"] for row in callback.best.history)
+    assert second > first and callback.best.step == kept
 
 
 def test_references_alone_teach_a_stock_algorithm(weak_model, corpus):
