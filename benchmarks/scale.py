@@ -36,6 +36,8 @@ def commands(args: Namespace, corpus: Corpus, folder: Path) -> Iterator[Line]:
         yield f"`translate` with a reward, {size}", nmt_irl("translate", reward, text=text)
         yield f"`score`, {size}", nmt_irl("score", reward, *files)
         yield f"`filter`, {size}", nmt_irl("filter", reward, *files)
+        yield f"`evaluate`, {size}", nmt_irl("evaluate", folder / "y", "--reference", folder / "y")
+    yield "`probe`, dev", nmt_irl("probe", reward, "--data", args.data, "--pair", corpus.pair)
 
 
 def training(args: Namespace, corpus: Corpus, folder: Path) -> Iterator[Line]:
