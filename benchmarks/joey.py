@@ -45,6 +45,7 @@ class Joey:
         It stops at the first evaluation that reaches `target` or is past `limit` seconds.
         """
         settings = {"batch_size": 64, "epochs": 100, "validation_freq": VALIDATION_SENTENCES // 64}
+        settings["logging_freq"] = settings["validation_freq"]
         started, seconds, best, log = time.perf_counter(), 0.0, 0.0, ""
         with self._train("recurrent", settings) as process:
             for line in process.stderr or ():
@@ -81,7 +82,8 @@ class Joey:
             | {code: {"lang": code, **side} for code in ("src", "trg")},
             "testing": {"beam_size": 1, "max_output_length": 80, "eval_metrics": ["bleu"]},
             "training": {"overwrite": True, "label_smoothing": 0.1, "learning_rate": 2e-3}
-            | {"early_stopping_metric": "bleu", "scheduling": "plateau", "clip_grad_norm": 1.0}
+            | {"early_stopping_metric": "bleu", "scheduling": "exponential"}
+            | {"decrease_factor": 0.8, "clip_grad_norm": 1.0}
             | {"normalization": "tokens", "adam_betas": [0.9, 0.98], **settings},
             "model": {"tied_embeddings": True, "tied_softmax": True, **_network(architecture)},
         }
