@@ -31,6 +31,7 @@ class Joey:
         speeds = []
         for size in BATCH_SIZES:
             settings = {"updates": 1536 // size, "logging_freq": 384 // size, "batch_size": size}
+            settings["validation_freq"] = 10 * settings["updates"]
             with self._train(architecture, settings) as process:
                 log = "".join(process.stderr or ())
             if process.returncode:

@@ -7,7 +7,7 @@ from pathlib import Path
 PACKAGES = {
     "joey": ("torch==2.13.0", "joeynmt==2.3.0", "importlib_metadata", "sentencepiece==0.2.0"),
     "transformers": ("torch==2.13.0", "transformers==5.27.1"),
-    "ctranslate2": ("ctranslate2==4.9.5", "tokenizers"),
+    "ctranslate2": ("ctranslate2==4.9.5", "tokenizers==0.23.3"),
 }
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 

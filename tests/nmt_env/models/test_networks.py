@@ -12,6 +12,7 @@ SOURCES = [[3, 2], [3, 4] * 10 + [2]]
 
 
 @both
+@torch.no_grad()
 def test_cached_steps_equal_whole_sequences_after_reordering(architecture):
     network = tiny_network(architecture)
     inputs = torch.randint(3, 5, (2, 3, 6))
