@@ -119,7 +119,7 @@ class CausalLSTM(nn.Module):
 
     def _one_step(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         """The fused kernel would lay its weights out again for each step."""
-        input_weight, state_weight, input_bias, state_bias = self.lstm.parameters()
+        ((input_weight, state_weight, input_bias, state_bias),) = self.lstm.all_weights
         gates = widen(linear(x, input_weight, input_bias)).add_(linear(h, state_weight, state_bias))
         enter, forget, new, leave = gates.chunk(4, dim=-1)
         new.mul_(2)  # tanh z = 2 sigmoid(2 z) - 1, so one pass serves all four gates.

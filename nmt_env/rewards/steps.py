@@ -51,9 +51,8 @@ class StepScores(nn.Module):
     def forward(self, hidden: Tensor, weight: float = 1.0, bonus: float = 0.0) -> Tensor:
         """weight * rho + bonus: (..., D) -> (..., V)."""
         table, offset = self.table(hidden), (weight * self._offset(hidden) + bonus)[..., None]
-        if torch.is_grad_enabled():
-            return torch.addcmul(offset, table, weight * self.theta["scale"])
-        return torch.addcmul(offset, table, weight * self.theta["scale"], out=table)
+        out = None if torch.is_grad_enabled() else table
+        return torch.addcmul(offset, table, weight * self.theta["scale"], out=out)
 
     def scorer(self, weight: float = 1.0, bonus: float = 0.0) -> Scorer:
         def chosen(hidden: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
