@@ -11,24 +11,35 @@ from nmt_env.errors import TrainingError
 from nmt_env.models.hardware import fast_dtype, release_freed_memory
 from nmt_env.training import ranks
 
+# Each is the quintic closest to 1 on the range that the one before leaves (Amsel et al., 2025).
+# Together they take singular values from [0.008, 1] to about [0.6, 1.25].
+NEWTON_SCHULZ = ((8.0203, -22.5828, 16.0497), (3.6872, -2.6526, 0.4966), (2.5972, -1.8744, 0.3975))
+
 
 def schedule(progress: float, warm_up: float = 0.03, decay: float = 0.7) -> float:
     """The rate's factor: up from zero, flat, then down to zero over the last `decay`."""
     return max(0.0, min(1.0, (progress + warm_up / 20) / warm_up, (1 - progress) / decay))
 
 
-def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
-    """U S V^T -> about U V^T, by the Newton-Schulz iteration of Muon (Jordan et al., 2024).
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """U S V^T -> about U V^T, as in Muon (Jordan et al., 2024).
+
+        X <- (a + b G + c G^2) X, where G = X X^T, for each (a, b, c) in NEWTON_SCHULZ
 
     Args:
-        matrices: (N, R, C) with R <= C.
+        matrices: (N, R, C). Tall ones are multiplied on the right, where G is smaller.
     """
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
+    x, wide = matrices, matrices.shape[1] <= matrices.shape[2]
+    for step, (a, b, c) in enumerate(NEWTON_SCHULZ):
+        gram = x @ x.mT if wide else x.mT @ x
+        if step == 0:  # The norm of G bounds S^2 more tightly than the norm of X bounds S.
+            scale = gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-18)
+            gram /= scale
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        if step == 0:
+            polynomial *= scale.rsqrt()
+        x = polynomial @ x if wide else x @ polynomial
     return x
 
 
@@ -46,14 +57,15 @@ class _Muon(torch.optim.Optimizer):
             if weight.grad is not None:
                 if "momentum" not in self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
+                by_shape[weight.shape].append(weight)
+        for (rows, columns), weights in by_shape.items():
+            dtype = fast_dtype(weights[0].device)
+            updates = weights[0].new_empty(len(weights), rows, columns, dtype=dtype)
+            for weight, update in zip(weights, updates, strict=True):
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 0.05)
-                update = weight.grad.lerp(momentum, 0.95).to(fast_dtype(weight.device))
-                by_shape[weight.shape].append((weight, update))
-        for (rows, columns), pairs in by_shape.items():
-            updates = torch.stack([update for _, update in pairs])
-            updates = orthogonalise(updates) if rows <= columns else orthogonalise(updates.mT).mT
+                update.copy_(weight.grad.lerp_(momentum, 0.95))
             size = 0.2 * max(rows, columns) ** 0.5  # the RMS of an AdamW update
-            for (weight, _), update in zip(pairs, updates, strict=True):
+            for weight, update in zip(weights, orthogonalise(updates), strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.add_(update, alpha=-group["lr"] * size)
 
