@@ -91,13 +91,8 @@ def beam_search(
     follower = _GoldFollower(gold, eos, device) if gold is not None else None
     history: list[tuple[Tensor, ...]] = []
     for step in range(decoding.max_steps):
-        best, tokens = map(decoding.spread, top_k(decoding.scores(), width))  # (B, K, k)
-        totals = (scores[..., None] + best).flatten(1)
-        if totals.shape[1] < width:
-            totals = torch.nn.functional.pad(totals, (0, width - totals.shape[1]), value=-torch.inf)
-        scores, chosen = totals.topk(width)
-        chosen = chosen.clamp(max=tokens[0].numel() - 1)
-        tokens, parents = tokens.flatten(1).gather(1, chosen), chosen // best.shape[-1]
+        table = decoding.scores()
+        scores, parents, tokens = best_extensions(scores, decoding.rows(), table, width)
         scores = scores.masked_fill(slots >= free, -torch.inf)
         history.append((decoding.active, tokens, parents, scores))
 
@@ -130,19 +125,35 @@ def n_best(
     return map_by_length(search, lengths, max(1, rows // width), 40 * rows // width, threaded=cpu)
 
 
-def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`topk` along the last axis. The k best lie in the k blocks with the highest maxima, and
-    a CPU finds those several times faster than it sorts."""
-    size = scores.shape[-1]
+def best_extensions(
+    scores: Tensor, rows: Tensor, table: Tensor, width: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each source's W highest scores[b, k] + table[rows[b, k], a], with their k and a: (B, W) each.
+
+    They lie in the W blocks of actions with the highest maxima, and finding those is several times
+    faster than sorting.
+
+    Args:
+        scores, rows: (B, K) of the prefixes. table: (N, V) step scores.
+    """
+    size = table.shape[1]
     whole = size - size % _BLOCK
-    if not scores.is_cpu or whole < 4 * k * _BLOCK:
-        return scores.topk(min(k, size))
-    blocks = scores[..., :whole].unflatten(-1, (-1, _BLOCK))
-    best = blocks.amax(-1).topk(k).indices  # (..., k)
-    inside = blocks.gather(-2, best[..., None].expand(*best.shape, _BLOCK)).flatten(-2)
-    values, places = torch.cat([inside, scores[..., whole:]], dim=-1).topk(k)
-    starts = torch.cat([best * _BLOCK, torch.full_like(best[..., :1], whole)], dim=-1)
-    return values, starts.gather(-1, places // _BLOCK) + places % _BLOCK
+    maxima = table[:, :whole].unflatten(1, (whole // _BLOCK, _BLOCK)).amax(-1)
+    if whole < size:
+        maxima = torch.cat([maxima, table[:, whole:].amax(-1, keepdim=True)], dim=1)
+    peaks = (scores[..., None] + maxima[rows]).flatten(1)
+    best = peaks.topk(min(width, peaks.shape[1]), sorted=False).indices
+    parents, blocks = best // maxima.shape[1], best % maxima.shape[1]
+    actions = blocks[..., None] * _BLOCK + torch.arange(_BLOCK, device=table.device)
+    beyond, actions = actions >= size, actions.clamp(max=size - 1)
+    steps = table.take(rows.gather(1, parents)[..., None] * size + actions)  # (B, W, block)
+    totals = (scores.gather(1, parents)[..., None] + steps).masked_fill_(beyond, -torch.inf)
+    totals = totals.flatten(1)
+    if totals.shape[1] < width:
+        totals = torch.nn.functional.pad(totals, (0, width - totals.shape[1]), value=-torch.inf)
+    totals, chosen = totals.topk(width)
+    chosen = chosen.clamp(max=actions[0].numel() - 1)
+    return totals, parents.gather(1, chosen // _BLOCK), actions.flatten(1).gather(1, chosen)
 
 
 class _GoldFollower:

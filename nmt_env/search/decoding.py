@@ -74,6 +74,10 @@ class Decoding:
             values = every.index_copy_(0, places.indices, values)
         return values.unflatten(0, (-1, self._width))
 
+    def rows(self) -> Tensor:
+        """(B, K) each prefix's row in `scores`."""
+        return self.spread(torch.arange(self._inputs.numel(), device=self.device))
+
     def advance(self, tokens: Tensor, parents: Tensor | None, live: Tensor) -> Tensor | None:
         """Extend prefix `parents[b, k]` (by default k) by `tokens[b, k]`.
 
@@ -84,7 +88,7 @@ class Decoding:
         """
         count = self._inputs.numel()
         branching = parents is not None or tokens.shape[1] != self._width
-        rows = self.spread(torch.arange(count, device=self.device))
+        rows = self.rows()
         rows = rows.expand_as(tokens) if parents is None else rows.gather(1, parents)
         keep, places, self._width = None, None, tokens.shape[1]
         if tokens.is_cpu or self._step % GPU_CHECK_INTERVAL == 0:

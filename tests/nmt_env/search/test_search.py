@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nmt_env.errors import InputError
 from nmt_env.rewards.steps import StepScores
-from nmt_env.search.beam import beam_search, n_best, top_k
+from nmt_env.search.beam import beam_search, best_extensions, n_best
 from nmt_env.search.paths import score_paths
 from nmt_env.search.sampling import sample
 from nmt_env.search.translation import translate
@@ -83,14 +83,19 @@ def test_following_gold_changes_nothing_up_to_where_it_falls_out():
             assert [p.tokens for p in beam.finished()] == [p.tokens for p in full.finished()]
 
 
-@given(st.integers(1, 3000), st.integers(1, 9))
-def test_top_k_equals_torchs(size, k):
-    scores = (
-        torch.randperm(6 * size, generator=torch.Generator().manual_seed(size))
-        .float()
-        .view(2, 3, size)
-    )
-    torch.testing.assert_close(tuple(top_k(scores, k)), tuple(scores.topk(min(k, size))))
+@given(st.integers(1, 3000), st.integers(1, 9) | st.just(200))
+def test_the_best_extensions_are_those_of_a_full_sort(size, width):
+    generator = torch.Generator().manual_seed(size)
+    table = torch.randperm(5 * size, generator=generator).float().view(5, size)
+    scores = torch.tensor([[0.25, -7.5, -torch.inf], [0.5, 0.25, 0.125]])
+    rows = torch.tensor([[4, 1, 0], [0, 2, 3]])
+    totals, parents, actions = best_extensions(scores, rows, table, width)
+    every = (scores[..., None] + table[rows]).flatten(1)
+    expected = every.topk(min(width, 3 * size))
+    count, live = expected.values.shape[1], expected.values.isfinite()
+    assert totals[:, :count].equal(expected.values) and totals[:, count:].isneginf().all()
+    assert (parents * size + actions)[:, :count][live].equal(expected.indices[live])
+    assert parents.max() < 3 and actions.max() < size
 
 
 def test_samples_follow_the_model():
