@@ -1,6 +1,7 @@
 """Every agent and its controls, each for the same time from the run's start/ and reward/.
 
-The rows named "whole run" train for as long as the defaults do. The study resumes where it stopped.
+The rows named "whole run" train for as long as `run` does, and expert iteration then takes over
+from anchor/. The study resumes where it stopped.
 """
 
 from argparse import Namespace
@@ -8,8 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from nmt_cli.anchor import ANCHOR_KL
+
 import irl
-from agents import TrainingConfig, train_agent
+from agents import AgentConfig, TrainingConfig, train_agent
 from benchmarks.study import Row, compute_rows, print_table, study_parser, test_pairs
 from benchmarks.tuning import tune_for_bleu
 from nmt_env import load_corpus, load_network, load_reward, make_sb3_env, translate
@@ -39,9 +42,17 @@ def likelihood(whole: bool, args: Namespace, corpus: Corpus) -> Row:
 
 
 def agent(
-    algo: str, reward: str, args: Namespace, corpus: Corpus, seed: int = 0, whole: bool = False
+    algo: str,
+    reward: str,
+    args: Namespace,
+    corpus: Corpus,
+    *,
+    model: str = "start",
+    kl: float | None = None,
+    seed: int = 0,
+    whole: bool = False,
 ) -> Row:
-    """With `whole`, this is `train-agent` with its defaults."""
+    """With `whole`, this is `train-agent` at its default length."""
     paid: Any = {"constant": constant, "base": args.run / "base", "chrf": "chrf"}.get(reward)
     refit = None
     if paid is None:
@@ -51,12 +62,12 @@ def agent(
         else:
             refitter = irl.Refitter(paid, corpus.held_out[: None if whole else 200], seed)
             refit = (refitter, refitter.pairs)
-    env = make_sb3_env(64, reward=paid, data=corpus, vocabulary=args.run / "start")
+    env = make_sb3_env(64, reward=paid, data=corpus, vocabulary=args.run / model)
     config = TrainingConfig(algo=algo, seed=seed)
     if not whole:
         refits = None if algo == ALGORITHMS[0] else 3
         config = replace(config, minutes=args.minutes, evaluations=2, refits=refits)
-    trained = train_agent(env, corpus, config, refit=refit)
+    trained = train_agent(env, corpus, config, AgentConfig(kl=kl), refit=refit)
     return _measure(trained.network, corpus, trained.best.history[-1])
 
 
@@ -71,7 +82,7 @@ def _measure(network: Network, corpus: Corpus, last: dict[str, float]) -> Row:
 
 def main() -> None:
     parser = study_parser(__doc__, minutes=1.5)
-    parser.add_argument("--epochs", type=float, default=42, help="of the long likelihood control")
+    parser.add_argument("--epochs", type=float, default=60, help="of the long likelihood control")
     args = parser.parse_args()
     search = partial(agent, "expert-iteration")
     short = {
@@ -84,11 +95,16 @@ def main() -> None:
         "grpo, weights tuned for dev BLEU (control)": partial(agent, "grpo", "tuned"),
         "grpo, chrF (control)": partial(agent, "grpo", "chrf"),
     }
+    anchored = partial(search, model="anchor", kl=ANCHOR_KL, whole=True)
     whole = {
         "whole run, likelihood (control)": partial(likelihood, True),
+        "whole run, anchor": partial(stored, "anchor"),
+        "whole run, self-training (control)": partial(anchored, "constant"),
         "whole run, seed 0": partial(stored, "policy"),
-        **{f"whole run, seed {s}": partial(search, "learned", seed=s, whole=True) for s in (1, 2)},
+        **{f"whole run, seed {s}": partial(anchored, "learned", seed=s) for s in (1, 2)},
+        "whole run, expert iteration from the start": partial(search, "learned", whole=True),
         "whole run, grpo": partial(agent, "grpo", "learned", whole=True),
+        "whole run, grpo, kl 0.4": partial(agent, "grpo", "learned", kl=0.4, whole=True),
     }
     columns = {
         "BLEU, beam 5": lambda row: f"{row['beam']:.1f}",

@@ -54,12 +54,19 @@ def pretrain(
     corpus: Corpus,
     config: PretrainConfig | None = None,
     workspace: Workspace | None = None,
+    *,
+    judge_start: bool = False,
 ) -> Best:
-    """Train a translator in place, keep its best state on dev, and tune its length penalty."""
+    """Train a translator in place, keep its best state on dev, and tune its length penalty.
+
+    Args:
+        judge_start: whether the network as it was given may be the best.
+    """
     config = (config or PretrainConfig()).sized_for(corpus)
     network.dropout_rate, dev = config.dropout, DevSet(network, corpus.dev)
     examples = training_examples(network.vocabulary, corpus.train)
-    best = train_locally(network, examples, dev, config, workspace or Workspace("pretraining"))
+    workspace = workspace or Workspace("pretraining")
+    best = train_locally(network, examples, dev, config, workspace, judge_start)
     network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))
     return best
 
@@ -70,6 +77,7 @@ def train_locally(
     dev: DevSet | list[Example],
     config: PretrainConfig,
     workspace: Workspace,
+    judge_start: bool = False,
 ) -> Best:
     """Maximise likelihood. A `DevSet` selects by greedy translation, a list by likelihood."""
     assert config.batch_size and config.epochs is not None, "call sized_for first"
@@ -100,6 +108,7 @@ def train_locally(
         evaluations=6,
         seed=config.seed,
         workspace=workspace,
+        judge_start=judge_start,
     )
 
 

@@ -17,6 +17,7 @@ from nmt_env.training.selection import DevSet
 logger = logging.getLogger(__name__)
 
 START, POLICY, REWARD = "start, greedy", "policy, greedy", f"reward as is, beam {REWARD_BEAM}"
+ANCHOR = "anchor, greedy"
 EXAMPLES = 5
 
 
@@ -29,9 +30,13 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
         key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"],
     )
     baseline = f"base, beam {beam}"
+    anchor = {}
+    if (folder / "anchor").exists():
+        anchor[ANCHOR] = partial(translate, load_network(folder / "anchor"), beam=1)
     systems: dict[str, Callable[[list[str]], list[str]]] = {
         START: partial(translate, start, beam=1),
         f"start, beam {BEAM}": partial(translate, start),
+        **anchor,
         baseline: partial(translate, base, beam=beam),
         REWARD: reward.translate,
         POLICY: partial(translate, policy, beam=1),
@@ -59,7 +64,7 @@ def assess(folder: Path, corpus: Corpus, reward: LearnedReward) -> dict[str, Any
     if len(tests) > 1:
         scores[" + ".join(tests)] = compare(pooled, references, tokenize)
     gains = []
-    for old, new in [(baseline, REWARD), (START, POLICY)]:
+    for old, new in [(baseline, REWARD), (START, POLICY), *((name, POLICY) for name in anchor)]:
         rows = compare({old: pooled[old], new: pooled[new]}, references, tokenize)["systems"]
         gain = rows[new]["bleu"] - rows[old]["bleu"]
         gains.append({"system": new, "over": old, "bleu": gain, "p": rows[new]["bleu_p"]})
@@ -80,13 +85,12 @@ def _most_changed(
     reward: LearnedReward, pairs: list[Pair], outputs: dict[str, list[str]]
 ) -> dict[str, list[dict[str, Any]]]:
     """The sentences whose chrF RL raised and lowered most, with each token's reward."""
-    old, new = (
-        sentence_scores("chrf", outputs[system], sides(pairs)[1]) for system in (START, POLICY)
-    )
+    systems = (ANCHOR if ANCHOR in outputs else START, POLICY)
+    old, new = (sentence_scores("chrf", outputs[system], sides(pairs)[1]) for system in systems)
     order = sorted(range(len(pairs)), key=lambda index: new[index] - old[index])
 
     def example(index: int) -> dict[str, Any]:
-        texts = [outputs[START][index], outputs[POLICY][index]]
+        texts = [outputs[system][index] for system in systems]
         start, policy = reward.explain([pairs[index].source] * 2, texts)
         change = new[index] - old[index]
         return {

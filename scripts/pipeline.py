@@ -23,6 +23,7 @@ from nmt_env.training.loop import Workspace
 from nmt_env.training.selection import DEV_PAIRS
 
 from . import assessment, report, stages, tables, workers
+from .anchor import ANCHOR_KL, AnchorConfig
 from .options import read_features
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def run(
     corpus: Corpus,
     pretraining: PretrainConfig,
     reward: RewardConfig,
+    anchor: AnchorConfig,
     training: TrainingConfig,
     agent: AgentConfig,
     out: stages.Output,
@@ -44,6 +46,8 @@ def run(
     vocabulary = learn_vocabulary(corpus, pretraining.vocabulary_size)
     configs = {"pretraining": pretraining, "reward": reward, "training": training, "agent": agent}
     settings = {name: asdict(config) for name, config in configs.items()}
+    if anchor.epochs is not None:
+        settings["anchor"] = asdict(anchor)
     with out.stage(corpus, {}, **settings, features=features) as stage:
         if stage.results is not None:
             return stage.results
@@ -61,10 +65,13 @@ def run(
         deeper = replace(
             pretraining, architecture="transformer", seed=(pretraining.seed + 1) % 2**32
         )
-        translators = {
-            "base": partial(stages.pretrain_stage, corpus, pretraining, output("base")),
-            "start": partial(stages.pretrain_stage, corpus, deeper, output("start", 1)),
-        }
+        longer = anchor.pretraining(deeper, training, corpus)
+        if (folder / "policy").exists() and not (folder / "anchor").exists():
+            longer = None  # An agent that began from the start, as in 0.2.0, carries on from it.
+        translators = [
+            partial(_train_start, corpus, deeper, output("start", 1), longer, output("anchor", 1)),
+            partial(stages.pretrain_stage, corpus, pretraining, output("base")),
+        ]
         # The judges leave finished checkpoints, which the reward stage picks up.
         judges = [
             partial(
@@ -72,16 +79,17 @@ def run(
             )
             for row, name in enumerate(reversed(reward.judges), 2)
         ]
-        records = dict(
-            zip(translators, workers.run_all([*translators.values(), *judges]), strict=False)
-        )
-        base, learned, start = (str(folder / name) for name in ("base", "reward", "start"))
+        records, records["base"], *_ = workers.run_all([*translators, *judges])
+        base, learned = str(folder / "base"), str(folder / "reward")
         records["reward"] = stages.reward_stage(
             corpus, reward, output("reward"), base, features, stage.workspace
         )
         dev = list(short_enough(vocabulary, corpus.dev[:DEV_PAIRS], "dev"))
         probed = ranks.from_writer(lambda: probe(load_reward(learned, features=functions), dev))
         logger.info("\nThe reward, probed on dev:\n%s\n", tables.probe_table(probed))
+        start = str(folder / ("anchor" if longer else "start"))
+        if longer and training.algo == "expert-iteration" and agent.kl is None:
+            agent = replace(agent, kl=ANCHOR_KL)
         records["policy"] = stages.agent_stage(
             corpus, training, agent, output("policy"), start, learned, features
         )
@@ -105,6 +113,20 @@ def summary(results: dict[str, Any]) -> str:
         for name, scores in results["scores"].items()
     ]
     return "\n\n".join([*parts, tables.signatures(next(iter(results["scores"].values())))])
+
+
+def _train_start(
+    corpus: Corpus,
+    config: PretrainConfig,
+    start: stages.Output,
+    longer: PretrainConfig | None,
+    anchor: stages.Output,
+) -> dict[str, Any]:
+    records = {"start": stages.pretrain_stage(corpus, config, start)}
+    if longer:
+        model = str(start.folder)
+        records["anchor"] = stages.pretrain_stage(corpus, longer, anchor, model, judge_start=True)
+    return records
 
 
 def _train_judge(

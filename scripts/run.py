@@ -1,6 +1,6 @@
 """Do the whole job: pretrain, learn the reward, train the agent, and report.
 
-DIR gets base/, reward/, start/, policy/, tensorboard/, translations/, results.json and
+DIR gets base/, reward/, start/, anchor/, policy/, tensorboard/, translations/, results.json and
 report.html. After an interruption, the same command carries on.
 """
 
@@ -10,6 +10,7 @@ from agents.config import AgentConfig, TrainingConfig
 from irl.config import PretrainConfig, RewardConfig
 
 from . import options
+from .anchor import AnchorConfig
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_settings(parser, PretrainConfig, only="seed vocabulary_size")
     options.add_settings(parser, PretrainConfig, "pretrain", only="epochs width layers dropout")
     options.add_settings(parser, RewardConfig, "reward", only="epochs judge_epochs")
+    options.add_settings(parser, AnchorConfig, "anchor")
     options.add_settings(parser, TrainingConfig, only="algo")
     options.add_settings(parser, TrainingConfig, "agent", only="epochs minutes")
 
@@ -26,6 +28,7 @@ def main(args: Namespace) -> None:
     configs = (
         options.read_settings(args, PretrainConfig, "pretrain"),
         options.read_settings(args, RewardConfig, "reward"),
+        options.read_settings(args, AnchorConfig, "anchor"),
         options.read_settings(args, TrainingConfig, "agent"),
         AgentConfig(),
     )

@@ -53,6 +53,7 @@ def pretrain_stage(
     out: Output,
     model: str | None = None,
     vocabulary: str | None = None,
+    judge_start: bool = False,
 ) -> dict[str, Any]:
     if model:
         network = load_network(model, corpus.pair)
@@ -68,7 +69,8 @@ def pretrain_stage(
     ) as stage:
         if stage.results is not None:
             return stage.results
-        best = pretrain(network, corpus, config, stage.workspace(out.name, out.row))
+        workspace = stage.workspace(out.name, out.row)
+        best = pretrain(network, corpus, config, workspace, judge_start=judge_start)
         ranks.from_writer(lambda: save_network(network, out.folder))
         return stage.finish({"history": best.history, "best_step": best.step})
 

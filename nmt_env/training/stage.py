@@ -22,7 +22,8 @@ RECORD, CHECKPOINTS, LOCK = "training.json", "checkpoints", ".lock"
 OUTPUTS = {
     *(CHECKPOINTS, "tensorboard", "config.json", "tokenizer.model", "model.safetensors"),
     *("huggingface", "steps.safetensors", "adequacy", "right_to_left", "refitted_weights.json"),
-    *("base", "reward", "start", "policy", "translations", "results.json", "report.html"),
+    *("base", "reward", "start", "anchor", "policy"),
+    *("translations", "results.json", "report.html"),
 }
 
 

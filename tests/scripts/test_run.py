@@ -1,13 +1,18 @@
 import json
 import shutil
 from html.parser import HTMLParser
+from unittest.mock import Mock
 
 import pytest
+from nmt_cli.anchor import ANCHOR_KL, AnchorConfig
 from nmt_cli.main import main
 from nmt_cli.report import write_report
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from agents import TrainingConfig
+from irl import PretrainConfig
 from nmt_env import load_network, load_reward
+from nmt_env.models.folder import fingerprint
 from nmt_env.rewards.folder import BUILT_IN
 
 SHORT = (
@@ -23,13 +28,56 @@ def run(tmp_path_factory, small_folder):
 
 
 def test_a_run_writes_its_models_with_one_vocabulary(run):
-    networks = [load_network(run / name) for name in ("base", "reward", "start", "policy")]
+    names = ("base", "reward", "start", "anchor", "policy")
+    networks = [load_network(run / name) for name in names]
     assert len({network.vocabulary.fingerprint for network in networks}) == 1
-    assert [network.config.recurrent for network in networks] == [True, True, False, False]
+    assert [network.config.recurrent for network in networks] == [True, True, False, False, False]
     assert not list(run.rglob("*.pt"))
     refitted = json.loads((run / "policy/refitted_weights.json").read_text())
     assert refitted.keys() == load_reward(run / "reward").weights.keys()
     assert refitted != load_reward(run / "reward").weights
+
+
+def record(folder):
+    return json.loads((folder / "training.json").read_text())
+
+
+def test_the_agent_takes_over_from_the_anchor_which_is_no_worse_than_the_start(run):
+    anchor, policy = record(run / "anchor"), record(run / "policy")
+    assert anchor["settings"]["model"] == fingerprint(run / "start")
+    assert anchor["settings"]["pretraining"]["epochs"] == 6
+    assert anchor["results"]["history"][0]["step"] == 0
+    assert policy["settings"]["model"] == fingerprint(run / "anchor")
+    assert policy["settings"]["agent"]["kl"] == ANCHOR_KL
+    gains = json.loads((run / "results.json").read_text("utf-8"))["gains"]
+    assert [gain["over"] for gain in gains[1:]] == ["start, greedy", "anchor, greedy"]
+
+
+def test_only_expert_iteration_on_real_text_has_an_anchor_by_default(corpus, small_corpus):
+    def epochs(corpus, algo, given=None):
+        start, training = PretrainConfig(epochs=2), TrainingConfig(algo=algo)
+        config = AnchorConfig(epochs=given).pretraining(start, training, corpus)
+        return config and config.epochs
+
+    assert epochs(small_corpus, "expert-iteration") == 6
+    assert epochs(small_corpus, "expert-iteration", 0) is None
+    assert epochs(small_corpus, "grpo") is epochs(corpus, "expert-iteration") is None
+    assert epochs(corpus, "grpo", 1) == 1
+
+
+def test_an_agent_that_began_from_the_start_carries_on_from_it(
+    run, cli, small_folder, tmp_path, monkeypatch
+):
+    """Version 0.2.0 had no anchor."""
+    old = shutil.copytree(run, tmp_path / "old", ignore=shutil.ignore_patterns("anchor", "policy"))
+    (old / "training.json").write_text(json.dumps({**record(old), "results": None}))
+    options = ["--data", small_folder, "--out"]
+    agent = ["train-agent", old / "start", "--reward", old / "reward", "--epochs", 2]
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr("nmt_cli.stages.save_network", Mock(side_effect=KeyboardInterrupt))
+        cli(*agent, *options, old / "policy")
+    output = cli("run", *SHORT.split(), *options, old)
+    assert "policy, greedy" in output and "anchor" not in output
 
 
 def test_results_say_how_they_were_made(run, cli, small_folder):
@@ -48,6 +96,7 @@ def test_results_say_how_they_were_made(run, cli, small_folder):
     [
         ("base", "train/loss dev/bleu dev/chrf dev/length_ratio dev/samples/text_summary"),
         ("start", "train/loss dev/bleu"),
+        ("anchor", "train/loss dev/bleu"),
         ("adequacy", "train/loss dev/loss"),
         ("step_scores", "train/global_loss train/gold_survival dev/bleu"),
         (
