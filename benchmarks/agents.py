@@ -82,7 +82,7 @@ def _measure(network: Network, corpus: Corpus, last: dict[str, float]) -> Row:
 
 def main() -> None:
     parser = study_parser(__doc__, minutes=1.5)
-    parser.add_argument("--epochs", type=float, default=60, help="of the long likelihood control")
+    parser.add_argument("--epochs", type=float, default=64, help="of the long likelihood control")
     args = parser.parse_args()
     search = partial(agent, "expert-iteration")
     short = {

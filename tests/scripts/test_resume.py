@@ -1,14 +1,20 @@
 import json
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import irl
+from nmt_env import load_network
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.training import checkpoint
+from nmt_env.training.loop import Workspace
 
 AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 2 --learning-rate 1e-3"
 COMMANDS = {
@@ -96,3 +102,15 @@ def test_a_format_1_record_still_matches_its_command(cli, refused, small_folder,
     path.write_text(json.dumps(record))
     assert cli(*command) == cli(*command, "--temperature", 1) == first
     assert "temperature" in refused(*command, "--temperature", 0.5)
+
+
+def test_a_checkpoint_of_an_earlier_release_carries_on(corpus, tmp_path):
+    """It was written by 0.2.0, after four updates. Never rewrite it."""
+    old = Path(__file__).parents[1] / "format_2"
+    path = Path(shutil.copy(old / "pretraining.pt", tmp_path))
+    before = checkpoint.Checkpoint(path).load()
+    config = irl.PretrainConfig(architecture="transformer", width=8, layers=1, epochs=0.1)
+    network = irl.new_network(corpus, config, load_network(old / "reward").vocabulary)
+    small = replace(corpus, dev=corpus.dev[:5])
+    history = irl.pretrain(network, small, config, Workspace(checkpoint=path)).history
+    assert history[:4] == before["best"]["history"] and history[-1]["step"] > before["step"] == 4

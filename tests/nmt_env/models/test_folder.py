@@ -10,6 +10,7 @@ from nmt_env import load_network, load_reward, save_reward, translate
 from nmt_env.errors import InputError
 
 FORMAT_1 = Path(__file__).parents[2] / "format_1"
+FORMAT_2 = FORMAT_1.with_name("format_2")
 PAIR = (["A dog runs."], ["Ein Hund rennt."])
 
 
@@ -70,3 +71,11 @@ def test_folders_of_format_1_still_open():
         [0.953836, 0.0, 0.000734], abs=1e-4
     )
     assert translate(load_network(FORMAT_1 / "model"), sources) == expected["translations"]
+
+
+def test_a_reward_of_format_2_still_opens():
+    """It and its outputs were written by 0.2.0. Never rewrite them."""
+    expected = json.loads((FORMAT_2 / "expected.json").read_text("utf-8"))
+    reward, pairs = load_reward(FORMAT_2 / "reward"), (expected["sources"], expected["targets"])
+    assert reward.score(*pairs) == pytest.approx(expected["scores"], abs=1e-3)
+    assert filter_scores(reward, *pairs) == pytest.approx(expected["filter"], abs=1e-4)
