@@ -8,9 +8,6 @@ from functools import cache, lru_cache
 
 import torch
 
-# oneDNN compiles a kernel for each shape. Its default cache is smaller than one epoch's shapes.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
-
 RELEASE_INTERVAL = 10.0  # seconds
 
 

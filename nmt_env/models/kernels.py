@@ -68,7 +68,10 @@ def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | None:
 
 
 def few_shapes(count: int, bits: int = 4) -> int:
-    """`count` rounded up to its leading `bits`, because oneDNN compiles a kernel for each shape."""
+    """`count` rounded up to its leading `bits`, because oneDNN compiles a kernel for each shape.
+
+    Its cache of them is no cure: each holds about 0.5 MB.
+    """
     return count + -count % (1 << max(0, count.bit_length() - bits))
 
 
