@@ -12,7 +12,7 @@ from nmt_env.models.hardware import fast_dtype, release_freed_memory
 from nmt_env.training import ranks
 
 # Each is the quintic closest to 1 on the range that the one before leaves (Amsel et al., 2025).
-# Together they take singular values from [0.008, 1] to about [0.6, 1.25].
+# The last is scaled by 0.92, so that singular values in [0.008, 1] end in about [0.6, 1.25].
 NEWTON_SCHULZ = ((8.0203, -22.5828, 16.0497), (3.6872, -2.6526, 0.4966), (2.5972, -1.8744, 0.3975))
 
 
