@@ -32,12 +32,16 @@ def test_the_fused_loss_is_label_smoothed_cross_entropy():
     )
 
 
-def test_orthogonalising_evens_the_singular_values():
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+@pytest.mark.parametrize("scale", [1e-6, 1.0, 1e3])
+def test_orthogonalising_evens_the_singular_values(shape, scale):
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(
-        orthogonalise(torch.randn(3, 8, 20) * torch.arange(1.0, 9)[:, None])
-    )
-    assert values.min() > 0.6 and values.max() < 1.25
+    u, _, v = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
+    evened = u.mT @ orthogonalise(u * torch.logspace(0, -2, 8) * scale @ v) @ v.mT
+    values = evened.diagonal(dim1=1, dim2=2)
+    assert values.min() > 0.58 and values.max() < 1.26
+    torch.testing.assert_close(evened, values.diag_embed(), atol=1e-3, rtol=0)
+    assert not orthogonalise(torch.zeros(1, *shape)).any()
 
 
 def test_a_non_finite_loss_changes_no_weight():
