@@ -99,7 +99,6 @@ def main() -> None:
     whole = {
         "whole run, likelihood (control)": partial(likelihood, True),
         "whole run, anchor": partial(stored, "anchor"),
-        "whole run, self-training (control)": partial(anchored, "constant"),
         "whole run, seed 0": partial(stored, "policy"),
         **{f"whole run, seed {s}": partial(anchored, "learned", seed=s) for s in (1, 2)},
         "whole run, expert iteration from the start": partial(search, "learned", whole=True),
