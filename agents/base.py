@@ -17,15 +17,15 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.config import AgentConfig
 from agents.policy import TranslationPolicy
-from nmt_env.envs.task import Sentence, Task
-from nmt_env.errors import InputError
-from nmt_env.models.builtin import BuiltinNetwork
-from nmt_env.search.translation import translate
-from nmt_env.text.corpus import Pair
-from nmt_env.training import ranks
-from nmt_env.training.examples import training_examples
-from nmt_env.training.logs import progress_bar as make_bar
-from nmt_env.training.optimiser import Optimiser, schedule
+from nmt_env.task import Sentence, Task
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.builtin import BuiltinNetwork
+from nmt_env.toolkit.search.translation import translate
+from nmt_env.toolkit.text.corpus import Pair
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import training_examples
+from nmt_env.toolkit.training.logs import progress_bar as make_bar
+from nmt_env.toolkit.training.optimiser import Optimiser, schedule
 
 
 class SentenceAgent(OnPolicyAlgorithm):

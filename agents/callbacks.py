@@ -9,17 +9,17 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from agents.base import SentenceAgent
-from nmt_env.envs.task import Task
-from nmt_env.errors import InputError
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Network
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.search.translation import translate
-from nmt_env.text.corpus import Pair, sides
-from nmt_env.training import ranks
-from nmt_env.training.episodes import Episodes, Refit, sample_rivals
-from nmt_env.training.logs import code_block
-from nmt_env.training.selection import Best, DevSet, Evaluation
+from nmt_env.rewards.refit import Episodes, Refit, sample_rivals
+from nmt_env.task import Task
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.search.translation import translate
+from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.logs import code_block
+from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
 
 logger = logging.getLogger(__name__)
 

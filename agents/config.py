@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nmt_env.errors import MAX_BEAM
-from nmt_env.settings import Settings, setting
+from nmt_env.toolkit.errors import MAX_BEAM
+from nmt_env.toolkit.settings import Settings, setting
 
 SENTENCE_LEVEL = ("expert-iteration", "rloo", "grpo", "a2c", "ppo", "mrt")
 STOCK = ("sb3-ppo", "sb3-a2c", "sb3-maskable-ppo")

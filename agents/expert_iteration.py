@@ -7,16 +7,16 @@ import numpy as np
 
 from agents.base import SentenceAgent
 from agents.config import AgentConfig
-from nmt_env.envs.task import Sentence
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Scorer
-from nmt_env.search.beam import n_best
-from nmt_env.search.paths import score_paths
-from nmt_env.search.sampling import sample
-from nmt_env.text.vocabulary import Tokens
-from nmt_env.training import ranks
-from nmt_env.training.examples import Example, shuffled_batches
-from nmt_env.training.likelihood import pairs_nll
+from nmt_env.task import Sentence
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Scorer
+from nmt_env.toolkit.search.beam import n_best
+from nmt_env.toolkit.search.paths import score_paths
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.text.vocabulary import Tokens
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import Example, shuffled_batches
+from nmt_env.toolkit.training.likelihood import pairs_nll
 
 UPDATES = 16  # for each rollout: enough sentences to batch them by length
 

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from agents.policy import TranslationPolicy
-from nmt_env.errors import InputError, require_at_least
+from nmt_env.toolkit.errors import InputError, require_at_least
 
 
 class KLAnchor(VecEnvWrapper):

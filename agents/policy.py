@@ -12,11 +12,11 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from nmt_env.errors import InputError
-from nmt_env.models.folder import load_network, save_network
-from nmt_env.models.network import BANNED_LOGIT, Network
-from nmt_env.search.sampling import draw
-from nmt_env.search.translation import translate
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.folder import load_network, save_network
+from nmt_env.toolkit.models.network import BANNED_LOGIT, Network
+from nmt_env.toolkit.search.sampling import draw
+from nmt_env.toolkit.search.translation import translate
 
 
 class TokenDistribution(MaskableDistribution):

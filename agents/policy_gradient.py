@@ -12,11 +12,11 @@ from agents import losses
 from agents.base import SentenceAgent
 from agents.config import AgentConfig
 from agents.references import add_reference_gradient
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.search.paths import Paths, action_scores, hidden_states, step_scores
-from nmt_env.search.sampling import sample
-from nmt_env.text.vocabulary import Tokens
-from nmt_env.training import ranks
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states, step_scores
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.text.vocabulary import Tokens
+from nmt_env.toolkit.training import ranks
 
 # At 1, label smoothing puts a stray token in most samples, and the updates go to removing those.
 SAMPLING_TEMPERATURE = 0.7

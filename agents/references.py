@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Network
-from nmt_env.text.corpus import Pair
-from nmt_env.training import ranks
-from nmt_env.training.examples import Example, training_examples
-from nmt_env.training.likelihood import pairs_nll
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.text.corpus import Pair
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import Example, training_examples
+from nmt_env.toolkit.training.likelihood import pairs_nll
 
 
 def add_reference_gradient(

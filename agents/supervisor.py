@@ -13,11 +13,11 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from agents.base import SentenceAgent
 from agents.callbacks import DevCallback, Periodic, RefitCallback
-from nmt_env.errors import TrainingError
-from nmt_env.training.checkpoint import Checkpoint
-from nmt_env.training.logs import Log, percent_bar
-from nmt_env.training.loop import Budget, Workspace
-from nmt_env.training.selection import Best
+from nmt_env.toolkit.errors import TrainingError
+from nmt_env.toolkit.training.checkpoint import Checkpoint
+from nmt_env.toolkit.training.logs import Log, percent_bar
+from nmt_env.toolkit.training.loop import Budget, Workspace
+from nmt_env.toolkit.training.selection import Best
 
 STOCK_ROUND = (
     8  # rollouts after which a stock algorithm's episodes restart, so a checkpoint holds none

@@ -26,13 +26,13 @@ from agents.policy_gradient import (
 )
 from agents.references import ReferenceCallback
 from agents.supervisor import Supervisor, reward_weights
-from nmt_env.errors import InputError
-from nmt_env.models.network import Network
-from nmt_env.text.corpus import Corpus, Pair
-from nmt_env.training import ranks
-from nmt_env.training.episodes import Refit
-from nmt_env.training.loop import Budget, Workspace
-from nmt_env.training.selection import Best
+from nmt_env.rewards.refit import Refit
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.text.corpus import Corpus, Pair
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.loop import Budget, Workspace
+from nmt_env.toolkit.training.selection import Best
 
 AGENTS: dict[str, type[SentenceAgent]] = {
     "expert-iteration": ExpertIteration,

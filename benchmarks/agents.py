@@ -9,17 +9,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from nmt_cli.anchor import ANCHOR_KL
+from nmt_cli.pipeline.anchor import ANCHOR_KL
 
 import irl
 from agents import AgentConfig, TrainingConfig, train_agent
 from benchmarks.study import Row, compute_rows, print_table, study_parser, test_pairs
 from benchmarks.tuning import tune_for_bleu
 from nmt_env import load_corpus, load_network, load_reward, make_sb3_env, translate
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Network
-from nmt_env.text.corpus import Corpus, sides
-from nmt_env.text.metrics import corpus_scores, tokenizer_for
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.text.corpus import Corpus, sides
+from nmt_env.toolkit.text.metrics import corpus_scores, tokenizer_for
 
 ALGORITHMS = ("expert-iteration", "rloo", "grpo", "a2c", "ppo", "mrt", "sb3-ppo")
 

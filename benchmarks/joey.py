@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Finished, command
-from nmt_env.text.corpus import Corpus, sides
-from nmt_env.text.vocabulary import SubwordVocabulary
+from nmt_env.toolkit.text.corpus import Corpus, sides
+from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 
 BATCH_SIZES = (32, 64, 128)
 VALIDATION_SENTENCES = 14_400  # trained on between two looks at dev

@@ -19,10 +19,10 @@ from benchmarks.peers import T5
 from benchmarks.study import study_parser
 from irl.learning import learn_step_scores, learn_weights
 from nmt_env import load_corpus, load_network, load_reward, save_reward
-from nmt_env.models.hardware import default_device, mixed_precision
-from nmt_env.text.corpus import Pair, sides
-from nmt_env.text.lines import clean
-from nmt_env.training.loop import Workspace
+from nmt_env.toolkit.models.hardware import default_device, mixed_precision
+from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.text.lines import clean
+from nmt_env.toolkit.training.loop import Workspace
 
 DEV_PAIRS = 300  # for choosing the step scores
 

@@ -18,14 +18,14 @@ from irl.corruptions import KINDS, Corrupter
 from irl.learning import learn_step_scores
 from irl.length import match_length
 from nmt_env import load_corpus, load_network, load_reward, save_reward, translate
-from nmt_env.models.hardware import default_device, mixed_precision
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
 from nmt_env.rewards.steps import StepScores
-from nmt_env.text.corpus import Corpus, Pair, sides
-from nmt_env.text.metrics import corpus_scores, tokenizer_for
-from nmt_env.training.examples import short_enough
-from nmt_env.training.loop import Workspace
-from nmt_env.training.selection import DevSet
+from nmt_env.toolkit.models.hardware import default_device, mixed_precision
+from nmt_env.toolkit.text.corpus import Corpus, Pair, sides
+from nmt_env.toolkit.text.metrics import corpus_scores, tokenizer_for
+from nmt_env.toolkit.training.examples import short_enough
+from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.selection import DevSet
 
 METHODS: dict[str, dict[str, Any]] = {
     "likelihood continued (control)": {"normalisation": "local"},

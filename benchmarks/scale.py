@@ -8,7 +8,7 @@ from pathlib import Path
 from nmt_cli.options import add_corpus
 
 from benchmarks.timing import Finished, nmt_irl
-from nmt_env.text.corpus import Corpus, Pair, load_corpus, sides
+from nmt_env.toolkit.text.corpus import Corpus, Pair, load_corpus, sides
 
 TINY = Path(__file__).parents[1] / "tests" / "format_1"
 Line = tuple[str, Finished]

@@ -24,12 +24,12 @@ from benchmarks.study import test_pairs
 from benchmarks.timing import Finished, command, nmt_irl, rate
 from irl.step_training import global_loss, local_loss, new_step_scores
 from nmt_env import load_corpus, load_network, load_reward, make_sb3_env
-from nmt_env.models.hardware import fast_dtype, mixed_precision
-from nmt_env.text.corpus import Corpus, sides
-from nmt_env.text.metrics import corpus_scores
-from nmt_env.training.examples import BatchStream, encode_pairs, training_examples
-from nmt_env.training.likelihood import pairs_nll
-from nmt_env.training.optimiser import Optimiser
+from nmt_env.toolkit.models.hardware import fast_dtype, mixed_precision
+from nmt_env.toolkit.text.corpus import Corpus, sides
+from nmt_env.toolkit.text.metrics import corpus_scores
+from nmt_env.toolkit.training.examples import BatchStream, encode_pairs, training_examples
+from nmt_env.toolkit.training.likelihood import pairs_nll
+from nmt_env.toolkit.training.optimiser import Optimiser
 
 ID = "nmt_env:Translate-v0"
 Line = tuple[str, str, str, str]  # work, ours, peer, ratio

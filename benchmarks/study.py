@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from nmt_cli.options import add_corpus
-from nmt_cli.workers import run_all
+from nmt_cli.pipeline.workers import run_all
 from tabulate import tabulate
 
-from nmt_env.models.folder import write_json
-from nmt_env.text.corpus import Corpus, Pair, load_corpus, sides
-from nmt_env.text.metrics import compare, tokenizer_for
+from nmt_env.toolkit.models.folder import write_json
+from nmt_env.toolkit.text.corpus import Corpus, Pair, load_corpus, sides
+from nmt_env.toolkit.text.metrics import compare, tokenizer_for
 
 Row = dict[str, Any]
 

@@ -11,11 +11,11 @@ from nmt_cli.options import add_corpus
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 from nmt_env import load_corpus, load_network, load_reward, translate
-from nmt_env.models.hardware import mixed_precision
 from nmt_env.rewards.learned import REWARD_BEAM
-from nmt_env.search.translation import ranked_translations
-from nmt_env.text.corpus import sides
-from nmt_env.text.metrics import corpus_scores
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.search.translation import ranked_translations
+from nmt_env.toolkit.text.corpus import sides
+from nmt_env.toolkit.text.metrics import corpus_scores
 
 
 def main() -> None:

@@ -5,11 +5,11 @@ from sacrebleu.metrics import BLEU
 
 from irl.length import decoded
 from irl.weights import Candidates
-from nmt_env.models.hardware import mixed_precision
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
-from nmt_env.text.corpus import Corpus
-from nmt_env.text.metrics import tokenizer_for
-from nmt_env.training.selection import DevSet
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.text.corpus import Corpus
+from nmt_env.toolkit.text.metrics import tokenizer_for
+from nmt_env.toolkit.training.selection import DevSet
 
 
 def tune_for_bleu(reward: LearnedReward, corpus: Corpus) -> LearnedReward:

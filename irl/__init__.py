@@ -5,11 +5,12 @@ from nmt_env.lazy import lazy_exports
 __getattr__, __all__ = lazy_exports(
     __name__,
     {
-        ".config": "PretrainConfig RewardConfig",
-        ".filtering": "filter_scores",
+        ".config": "RewardConfig",
+        "nmt_env.toolkit.training.config": "PretrainConfig",
+        ".uses.filtering": "filter_scores",
         ".learning": "learn_reward",
-        ".pretraining": "learn_vocabulary new_network pretrain",
-        ".probing": "probe",
+        "nmt_env.toolkit.training.pretraining": "learn_vocabulary new_network pretrain",
+        ".uses.probing": "probe",
         ".refitting": "Refitter feature_counts",
         ".trajectories": "Trajectory expert_trajectories",
     },

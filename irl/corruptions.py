@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from nmt_env.text.corpus import Pair
+from nmt_env.toolkit.text.corpus import Pair
 
 KINDS = ("empty", "generic", "copied", "misaligned", "repeated", "truncated", "swapped")
 

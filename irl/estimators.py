@@ -6,12 +6,12 @@ from itertools import accumulate, product
 import torch
 from torch import Tensor
 
-from nmt_env.errors import InputError
-from nmt_env.models.network import Scorer, State
-from nmt_env.search.beam import Beam, beam_search
-from nmt_env.search.decoding import length_cap
-from nmt_env.search.paths import Paths, action_scores, score_each_step
-from nmt_env.text.vocabulary import Tokens, Vocabulary
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.network import Scorer, State
+from nmt_env.toolkit.search.beam import Beam, beam_search
+from nmt_env.toolkit.search.decoding import length_cap
+from nmt_env.toolkit.search.paths import Paths, action_scores, score_each_step
+from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 MAX_ENUMERATED = 20_000
 

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from irl.config import PretrainConfig, RewardConfig
-from irl.pretraining import new_network, train_locally
-from nmt_env.models.network import Network
+from irl.config import RewardConfig
 from nmt_env.rewards.features import JUDGES
-from nmt_env.text.corpus import Corpus
-from nmt_env.text.vocabulary import Vocabulary
-from nmt_env.training.examples import short_enough, training_examples
-from nmt_env.training.loop import Workspace
-from nmt_env.training.selection import DEV_PAIRS
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.text.corpus import Corpus
+from nmt_env.toolkit.text.vocabulary import Vocabulary
+from nmt_env.toolkit.training.config import PretrainConfig
+from nmt_env.toolkit.training.examples import short_enough, training_examples
+from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.pretraining import new_network, train_locally
+from nmt_env.toolkit.training.selection import DEV_PAIRS
 
 
 def train_judge(

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from irl.config import RewardConfig
-from irl.filter_features import FILTER_FEATURES
-from irl.filtering import fit_filter
 from irl.judges import train_judge
 from irl.length import match_length
-from irl.pretraining import learn_vocabulary
 from irl.refitting import Refitter
 from irl.step_training import new_step_scores, train_steps
-from nmt_env.errors import InputError
-from nmt_env.models.builtin import BuiltinNetwork
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Network
+from irl.uses.filter_features import FILTER_FEATURES
+from irl.uses.filtering import fit_filter
 from nmt_env.rewards.features import GUARDS, JUDGES, TextFunction, call_checked, judge_scores
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
-from nmt_env.text.corpus import Corpus, Pair, sides
-from nmt_env.training import ranks
-from nmt_env.training.examples import short_enough, training_examples
-from nmt_env.training.loop import Workspace
-from nmt_env.training.selection import Best, DevSet
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.builtin import BuiltinNetwork
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.text.corpus import Corpus, Pair, sides
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import short_enough, training_examples
+from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.pretraining import learn_vocabulary
+from nmt_env.toolkit.training.selection import Best, DevSet
 
 logger = logging.getLogger(__name__)
 

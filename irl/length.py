@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nmt_env.models.hardware import mixed_precision
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.search.beam import n_best
-from nmt_env.text.corpus import Pair, sides
-from nmt_env.text.metrics import count_words, tokenizer_for
-from nmt_env.text.vocabulary import Tokens
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.search.beam import n_best
+from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
+from nmt_env.toolkit.text.vocabulary import Tokens
 
 _MOVES = np.array(sorted(np.arange(-1, 1.01, 0.02), key=abs))  # the smallest wins a tie
 

@@ -18,14 +18,14 @@ import torch
 from irl.corruptions import Corrupter
 from irl.length import decoded, match_length
 from irl.weights import Candidates, fit_weights
-from nmt_env.models.hardware import mixed_precision
 from nmt_env.rewards.features import GUARDS
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
-from nmt_env.text.corpus import Pair, sides
-from nmt_env.text.metrics import count_words, tokenizer_for
-from nmt_env.training import ranks
-from nmt_env.training.episodes import Episodes, sample_rivals
-from nmt_env.training.examples import short_enough
+from nmt_env.rewards.refit import Episodes, sample_rivals
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import short_enough
 
 SAMPLES = 8
 MINOR = 0.1  # the weight of the rivals that a stage is not about

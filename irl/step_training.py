@@ -6,19 +6,19 @@ from torch import Tensor
 from irl.config import RewardConfig
 from irl.estimators import all_paths, beam_candidates, sampling_log_probs
 from irl.losses import global_nll, ranking_nce, self_normalisation
-from nmt_env.models.hardware import mixed_precision
-from nmt_env.models.network import Network
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
-from nmt_env.search.paths import Paths, action_scores, hidden_states
-from nmt_env.search.sampling import sample
-from nmt_env.search.translation import translate
-from nmt_env.training import ranks
-from nmt_env.training.examples import BatchStream, Example
-from nmt_env.training.likelihood import local_nll, pairs_nll
-from nmt_env.training.loop import Budget, Workspace, fit
-from nmt_env.training.optimiser import Optimiser
-from nmt_env.training.selection import Best, DevSet, Evaluation
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.search.translation import translate
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import BatchStream, Example
+from nmt_env.toolkit.training.likelihood import local_nll, pairs_nll
+from nmt_env.toolkit.training.loop import Budget, Workspace, fit
+from nmt_env.toolkit.training.optimiser import Optimiser
+from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
 
 SELF_NORMALISATION = 0.5  # the weight of log Z(s)^2 in the warm start
 RATES = {"word": 2e-2, "scale": 2e-3, "state": 2e-4, "last_layer": 2e-4}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from nmt_env.envs.core import Observation
+from nmt_env.episodes import Observation
 
 
 class Trajectory(NamedTuple):

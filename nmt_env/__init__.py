@@ -11,17 +11,18 @@ if TYPE_CHECKING:
 
 gymnasium.register(
     "Translate-v0",
-    entry_point="nmt_env.envs.single:make_env",
-    vector_entry_point="nmt_env.envs.vector:TranslateVectorEnv",
+    entry_point="nmt_env.single:make_env",
+    vector_entry_point="nmt_env.vector:TranslateVectorEnv",
 )
 
 __getattr__, __all__ = lazy_exports(
     __name__,
     {
-        ".models.folder": "load_network save_network",
+        ".toolkit.errors": "InputError TrainingError",
+        ".toolkit.models.folder": "load_network save_network",
         ".rewards.folder": "load_reward save_reward",
-        ".search.translation": "translate",
-        ".text.corpus": "load_corpus",
+        ".toolkit.search.translation": "translate",
+        ".toolkit.text.corpus": "load_corpus",
     },
 )
 __all__ += ["make_sb3_env"]
@@ -31,7 +32,7 @@ def make_sb3_env(num_envs: int = 1, *, seed: int | None = None, **options: Any) 
     """A natively batched, monitored SB3 `VecEnv`. Takes the options of `gym.make`."""
     from stable_baselines3.common.vec_env import VecMonitor
 
-    from nmt_env.envs.sb3 import TranslateVecEnv
+    from nmt_env.sb3 import TranslateVecEnv
 
     env = TranslateVecEnv(num_envs, **options)
     if seed is not None:

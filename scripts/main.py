@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from nmt_env.errors import InputError, TrainingError
+from nmt_env.toolkit.errors import InputError, TrainingError
 
 COMMANDS = (
     *("run", "pretrain", "learn-reward", "train-agent"),
@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        module = import_module(f".{name.replace('-', '_')}", __package__)
+        module = import_module(f".commands.{name.replace('-', '_')}", __package__)
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)

@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from nmt_env.errors import InputError
-from nmt_env.settings import Settings
-from nmt_env.text.corpus import Corpus, load_corpus
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.settings import Settings
+from nmt_env.toolkit.text.corpus import Corpus, load_corpus
 
 S = TypeVar("S", bound=Settings)
 
@@ -91,7 +91,7 @@ def read_corpus(args: Namespace, model: str | None = None) -> Corpus:
     """Without `--pair`, a model folder's own pair is used."""
     pair = args.pair
     if pair is None and model is not None:
-        from nmt_env.models.folder import read_config
+        from nmt_env.toolkit.models.folder import read_config
 
         pair = (read_config(model) or {}).get("pair")
     return load_corpus(args.data, pair)

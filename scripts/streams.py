@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from nmt_env.errors import InputError
-from nmt_env.text.lines import chunks, display_name, raw_lines, require_aligned
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.text.lines import chunks, display_name, raw_lines, require_aligned
 
 CHUNK = 4096  # lines: enough to batch by length
 

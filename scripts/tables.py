@@ -11,7 +11,7 @@ def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
 
 
 def systems_table(comparison: Mapping[str, Any]) -> str:
-    """What `nmt_env.text.metrics.compare` returns."""
+    """What `nmt_env.toolkit.text.metrics.compare` returns."""
 
     def cells(row: Mapping[str, Any], metric: str) -> list[str]:
         p_value = row[f"{metric}_p"]

@@ -9,7 +9,7 @@ from hypothesis import settings
 from nmt_cli.main import main
 
 from nmt_env.rewards.folder import BUILT_IN, load_reward
-from nmt_env.text.corpus import load_corpus
+from nmt_env.toolkit.text.corpus import load_corpus
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # for subprocesses: tiny models gain nothing from threads

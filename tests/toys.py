@@ -5,9 +5,9 @@ from random import Random
 
 import torch
 
-from nmt_env.models.builtin import BuiltinNetwork, NetworkConfig
-from nmt_env.text.corpus import Corpus, Pair
-from nmt_env.text.vocabulary import Vocabulary
+from nmt_env.toolkit.models.builtin import BuiltinNetwork, NetworkConfig
+from nmt_env.toolkit.text.corpus import Corpus, Pair
+from nmt_env.toolkit.text.vocabulary import Vocabulary
 
 
 class Letters(Vocabulary):

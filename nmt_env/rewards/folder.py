@@ -5,11 +5,11 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save
 
-from nmt_env.errors import InputError
-from nmt_env.models.folder import load_network, read_config, reading, save_network
 from nmt_env.rewards.features import JUDGES, TextFunction
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.folder import load_network, read_config, reading, save_network
 
 BUILT_IN = Path(__file__).parents[1] / "builtin_reward"
 STEP_WEIGHTS = "steps.safetensors"

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from nmt_env.errors import InputError
-from nmt_env.models.network import Network, Scorer
 from nmt_env.rewards.features import (
     SURFACE,
     TextFunction,
@@ -16,11 +14,13 @@ from nmt_env.rewards.features import (
     surface_features,
 )
 from nmt_env.rewards.steps import StepScores
-from nmt_env.search.beam import Hypothesis
-from nmt_env.search.paths import score_each_step
-from nmt_env.search.translation import Ranker, ranked_translations
-from nmt_env.text.lines import clean, require_aligned
-from nmt_env.text.vocabulary import Tokens, Vocabulary
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.network import Network, Scorer
+from nmt_env.toolkit.search.beam import Hypothesis
+from nmt_env.toolkit.search.paths import score_each_step
+from nmt_env.toolkit.search.translation import Ranker, ranked_translations
+from nmt_env.toolkit.text.lines import clean, require_aligned
+from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 REWARD_BEAM = 12  # wider than a local model's: the sentence-level features choose among the paths
 
@@ -35,7 +35,7 @@ class LearnedReward:
     judges: Mapping[str, Network] = field(default_factory=dict)
     custom: Mapping[str, TextFunction] = field(default_factory=dict)  # users' own features
     weights: Mapping[str, float] = field(default_factory=lambda: {"steps": 1.0})  # others are 0
-    filter_weights: Mapping[str, float] = field(default_factory=dict)  # see irl.filtering
+    filter_weights: Mapping[str, float] = field(default_factory=dict)  # see irl.uses.filtering
     length_ratio: float = 1.0  # the references' characters for each source character
     adequacy_floor: float = 0.0  # for each source character; below it, `inadequate` counts
     folder: Path | None = None  # where it was loaded from

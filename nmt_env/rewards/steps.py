@@ -5,9 +5,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from nmt_env.errors import require_choice
-from nmt_env.models.kernels import linear
-from nmt_env.models.network import Network, Scorer, widen
+from nmt_env.toolkit.errors import require_choice
+from nmt_env.toolkit.fast.kernels import linear
+from nmt_env.toolkit.models.network import Network, Scorer, widen
 
 SCORES = ("residual", "raw")
 

@@ -24,10 +24,10 @@ from agents import (
 )
 from agents.training import AGENTS
 from nmt_env import load_network, make_sb3_env
-from nmt_env.errors import InputError
-from nmt_env.search.paths import score_each_step
-from nmt_env.search.sampling import sample
-from nmt_env.text.corpus import sides
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.search.paths import score_each_step
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.text.corpus import sides
 
 STOCK = {"gamma": 1.0, "gae_lambda": 1.0, "n_steps": 16, "seed": 0}
 

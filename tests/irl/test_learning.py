@@ -6,16 +6,16 @@ import torch
 
 import irl
 from irl.corruptions import KINDS, Corrupter
-from irl.filter_features import FILTER_FEATURES, worst
-from irl.filtering import fit_filter
 from irl.step_training import new_step_scores, train_steps
+from irl.uses.filter_features import FILTER_FEATURES, worst
+from irl.uses.filtering import fit_filter
 from nmt_env import load_reward, save_reward, translate
-from nmt_env.errors import InputError
-from nmt_env.text.corpus import Pair, sides
-from nmt_env.training.episodes import Episodes
-from nmt_env.training.examples import training_examples
-from nmt_env.training.loop import Workspace
-from nmt_env.training.selection import DevSet
+from nmt_env.rewards.refit import Episodes
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.training.examples import training_examples
+from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.selection import DevSet
 from tests.toys import cipher_corpus, tiny_network
 
 CIPHER = cipher_corpus()

@@ -11,10 +11,10 @@ from irl.estimators import all_paths, beam_candidates
 from irl.losses import global_nll
 from irl.step_training import global_loss, local_loss, new_step_scores
 from irl.weights import Candidates, fit_weights
-from nmt_env.errors import InputError
-from nmt_env.models.network import Network, State
-from nmt_env.search.beam import n_best
-from nmt_env.search.paths import score_paths
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.network import Network, State
+from nmt_env.toolkit.search.beam import n_best
+from nmt_env.toolkit.search.paths import score_paths
 from tests.toys import Letters, every_path, slow_steps, tiny_network
 
 SOURCE, LENGTH = [3, 4, 2], 4

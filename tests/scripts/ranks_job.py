@@ -7,7 +7,7 @@ import torch
 from nmt_cli.main import main
 
 from nmt_env.rewards.folder import BUILT_IN
-from nmt_env.training import optimiser, ranks
+from nmt_env.toolkit.training import optimiser, ranks
 
 AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 1"
 STAGES = {

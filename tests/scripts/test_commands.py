@@ -8,7 +8,7 @@ from nmt_cli import streams
 from nmt_cli.main import COMMANDS
 
 from nmt_env.rewards.folder import BUILT_IN
-from nmt_env.text.corpus import sides
+from nmt_env.toolkit.text.corpus import sides
 
 CLEAN = b"A dog runs.\nA cat sleeps.\nA bird sings.\n"
 GERMAN = "Ein Hund rennt.\nEine Katze schläft.\nEin Vogel singt.\n"

@@ -13,8 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import irl
 from nmt_env import load_network
 from nmt_env.rewards.folder import BUILT_IN
-from nmt_env.training import checkpoint
-from nmt_env.training.loop import Workspace
+from nmt_env.toolkit.training import checkpoint
+from nmt_env.toolkit.training.loop import Workspace
 
 AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 2 --learning-rate 1e-3"
 COMMANDS = {
@@ -80,7 +80,7 @@ def test_a_killed_command_leaves_no_lock_and_damage_is_no_restart(
         tmp_path,
     ]
     code = (
-        "import os, nmt_cli.main, nmt_cli.stages as s;"
+        "import os, nmt_cli.main, nmt_cli.pipeline.stages as s;"
         "s.save_network = lambda *_: os.kill(os.getpid(), 9); nmt_cli.main.main()"
     )
     assert subprocess.run([sys.executable, "-c", code, *command]).returncode == -9

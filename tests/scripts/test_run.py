@@ -4,16 +4,16 @@ from html.parser import HTMLParser
 from unittest.mock import Mock
 
 import pytest
-from nmt_cli.anchor import ANCHOR_KL, AnchorConfig
 from nmt_cli.main import main
-from nmt_cli.report import write_report
+from nmt_cli.pipeline.anchor import ANCHOR_KL, AnchorConfig
+from nmt_cli.pipeline.report import write_report
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import TrainingConfig
 from irl import PretrainConfig
 from nmt_env import load_network, load_reward
-from nmt_env.models.folder import fingerprint
 from nmt_env.rewards.folder import BUILT_IN
+from nmt_env.toolkit.models.folder import fingerprint
 
 SHORT = (
     "--pair en-de --pretrain-epochs 2 --reward-epochs 1 --reward-judge-epochs 1 --agent-epochs 2"
@@ -74,7 +74,7 @@ def test_an_agent_that_began_from_the_start_carries_on_from_it(
     options = ["--data", small_folder, "--out"]
     agent = ["train-agent", old / "start", "--reward", old / "reward", "--epochs", 2]
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr("nmt_cli.stages.save_network", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("nmt_cli.pipeline.stages.save_network", Mock(side_effect=KeyboardInterrupt))
         cli(*agent, *options, old / "policy")
     output = cli("run", *SHORT.split(), *options, old)
     assert "policy, greedy" in output and "anchor" not in output
@@ -157,7 +157,7 @@ def test_three_pairs_are_enough_to_run(cli, tmp_path):
 def test_a_reward_function_that_returns_nan_stops_and_keeps_the_checkpoint(
     cli, capsys, tmp_path, small_folder, monkeypatch
 ):
-    monkeypatch.setattr("nmt_env.training.checkpoint.INTERVAL", 0)
+    monkeypatch.setattr("nmt_env.toolkit.training.checkpoint.INTERVAL", 0)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "my_reward.py").write_text(
         "calls = iter([1.0] * 4)\n"

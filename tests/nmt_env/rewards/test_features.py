@@ -1,7 +1,7 @@
 import pytest
 
 from nmt_env.rewards.features import JUDGES, SURFACE, surface_features
-from nmt_env.search.paths import score_paths
+from nmt_env.toolkit.search.paths import score_paths
 
 SOURCE = "The old dog sees the red ball in the garden."
 GOOD = "Der alte Hund sieht den roten Ball im Garten."

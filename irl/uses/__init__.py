@@ -1,0 +1,1 @@
+"""What a reward is good for on its own."""

@@ -1,1 +1,0 @@
-"""The batched core, and its Gymnasium and SB3 faces."""

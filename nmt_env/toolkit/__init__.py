@@ -1,0 +1,1 @@
+"""Ordinary translation machinery. It knows nothing of rewards or RL."""

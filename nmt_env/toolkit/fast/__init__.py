@@ -1,0 +1,1 @@
+"""CPU kernels and hand-stepped decoders. Each is tested against a plain twin."""

@@ -1,0 +1,128 @@
+"""The layers of the built-in networks. Each maps (N, T, D) to (N, T, D)."""
+
+from itertools import zip_longest
+
+import torch
+from torch import Tensor, nn
+
+from nmt_env.toolkit.fast.kernels import (
+    Places,
+    append,
+    attend,
+    attend_source,
+    attention_operand,
+    causal_bias,
+    linear,
+    merge_heads,
+    split_heads,
+)
+from nmt_env.toolkit.models.network import widen
+
+
+class Linear(nn.Linear):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight)
+
+
+class FeedForward(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(Linear(width, 2 * width), nn.ReLU(), Linear(2 * width, width))
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.inputs, self.output = Linear(width, 3 * width), Linear(width, width)
+
+    def forward(self, x: Tensor, valid: Tensor, bias: Tensor) -> Tensor:
+        """Read a whole source."""
+        return self._attend(*self._project(x), bias)
+
+    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
+        """Read further target positions, after the `past` ones that are in `cache`."""
+        q, *new = self._project(x)
+        cache = [append(old, own, past) for old, own in zip_longest(cache, new)]
+        k, v = (part[:, :, : past + x.shape[1]] for part in cache)
+        return self._attend(q, k, v, causal_bias(x.shape[1], past, q)), cache
+
+    def _project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        q, k, v = (split_heads(part, self.heads) for part in self.inputs(x).chunk(3, dim=-1))
+        return q, k, v
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        return self.output(merge_heads(attend(q, k, v, bias, q.shape[-1] ** -0.5)))
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.memory = Linear(width, width), Linear(width, 2 * width)
+        self.output = Linear(width, width)
+
+    def remember(self, encoded: Tensor) -> list[Tensor]:
+        """The (B, H, S, d) keys and values of the sources."""
+        parts = self.memory(encoded).chunk(2, dim=-1)
+        return [attention_operand(split_heads(part, self.heads)) for part in parts]
+
+    def forward(
+        self, x: Tensor, memory: list[Tensor], bias: Tensor, places: Places | None
+    ) -> Tensor:
+        k, v = memory
+        return self.output(attend_source(self.query(x), k, v, bias, k.shape[-1] ** -0.5, places))
+
+
+class _LSTM(nn.LSTM):
+    def train(self, mode: bool = True) -> "_LSTM":
+        """cuDNN has gradients in training mode only. Without dropout the modes agree."""
+        return super().train(True)
+
+
+class BidirectionalLSTM(nn.Module):
+    """Reverses each row within its length, because packed sequences have no fused CPU kernel."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.rightward = _LSTM(width, width // 2, batch_first=True)
+        self.leftward = _LSTM(width, width // 2, batch_first=True)
+        self.output = Linear(width, width)
+
+    def forward(self, x: Tensor, valid: Tensor, bias: Tensor) -> Tensor:
+        count, length = valid.shape
+        mirrored = (valid.sum(1, keepdim=True) - 1 - torch.arange(length, device=x.device)) % length
+        order = (mirrored + length * torch.arange(count, device=x.device)[:, None]).flatten()
+
+        def flip(y: Tensor) -> Tensor:
+            return y.flatten(0, 1).index_select(0, order).view(y.shape)
+
+        both = [self.rightward(x)[0], flip(self.leftward(flip(x))[0])]
+        return self.output(torch.cat(both, dim=-1))
+
+
+class CausalLSTM(nn.Module):
+    """No input feeding, so that teacher forcing is one fused call."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lstm = _LSTM(width, width, batch_first=True)
+
+    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
+        if cache and x.is_cpu and x.shape[1] == 1 and not torch.is_grad_enabled():
+            h, c = self._one_step(x[:, 0], *cache)
+            return h[:, None].to(x.dtype), [h, c]
+        y, (h, c) = self.lstm(x, (cache[0][None], cache[1][None]) if cache else None)
+        return y, [h[0], c[0]]
+
+    def _one_step(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        """The fused kernel would lay its weights out again for each step."""
+        ((input_weight, state_weight, input_bias, state_bias),) = self.lstm.all_weights
+        gates = widen(linear(x, input_weight, input_bias)).add_(linear(h, state_weight, state_bias))
+        enter, forget, new, leave = gates.chunk(4, dim=-1)
+        new.mul_(2)  # tanh z = 2 sigmoid(2 z) - 1, so one pass serves all four gates.
+        gates.sigmoid_()
+        c = torch.addcmul(forget * c, enter, new.mul_(2).sub_(1))
+        return leave * c.mul(2).sigmoid_().mul_(2).sub_(1), c

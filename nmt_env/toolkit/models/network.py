@@ -1,0 +1,164 @@
+"""The encoder-decoder interface.
+
+Axes: B sources, K paths for each source, S source positions, T target positions, D width,
+V vocabulary. The K paths of a source share its encoding.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nmt_env.toolkit.fast.kernels import Places, dropout, linear
+from nmt_env.toolkit.models.hardware import keep_freed_memory
+from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
+
+BANNED_LOGIT = -100.0  # probability zero in float32, yet a finite reward
+
+
+@dataclass(frozen=True)
+class State:
+    """What the decoder needs to take its next step."""
+
+    memory: list[Tensor]  # (B, ...) each: the encoded sources
+    cache: list[Tensor] = field(default_factory=list)  # (B * K, ...) each: the prefixes
+    length: int = 0  # positions decoded so far
+    places: Places | None = None  # if given, the cache and the inputs hold only these rows
+
+    def select(self, rows: Tensor, sources: Tensor | None = None) -> "State":
+        """Keep, repeat or reorder the prefixes in `rows`, and keep only `sources` if given."""
+        memory = self.memory
+        if sources is not None:
+            memory = [part.index_select(0, sources) for part in memory]
+        return State(memory, [part.index_select(0, rows) for part in self.cache], self.length)
+
+
+class Network(nn.Module, ABC):
+    """An encoder-decoder with its vocabulary: encode once, then decode any number of steps."""
+
+    fixed_size_state = False  # if so, rows of one State may stand at different positions
+    reads_places = False  # if so, search leaves out the paths that have ended
+    banned: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, languages: tuple[str, str], bos: int) -> None:
+        super().__init__()
+        keep_freed_memory()
+        self.vocabulary = vocabulary
+        self.languages = languages
+        self.bos = bos  # the decoder's first input
+        self.length_penalty = 1.0  # beam search ranks by score / length ** length_penalty
+        self.dropout_rate = 0.0  # while training
+        self.register_buffer("banned", torch.tensor(vocabulary.banned), persistent=False)
+
+    @abstractmethod
+    def encode(self, source: Tensor, valid: Tensor) -> State:
+        """(B, S) ids, padded on the right where `valid` is False."""
+
+    @abstractmethod
+    def decode(self, state: State, inputs: Tensor) -> tuple[Tensor, State]:
+        """Read (B, K, T) further tokens. Returns phi(s) after each, (B, K, T, D), and the state.
+
+        The new state may share the old one's cache: to branch, `select` first.
+        """
+
+    @abstractmethod
+    def output_layer(self) -> tuple[Tensor, Tensor | None]:
+        """The (V, D) weight and (V,) bias that turn phi(s) into logits."""
+
+    @abstractmethod
+    def save_weights(self, folder: Path) -> dict[str, Any]:
+        """Write the weights, and return the config that rebuilds the network."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.banned.device
+
+    @property
+    def width(self) -> int:
+        return self.output_layer()[0].shape[1]
+
+    def drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.dropout_rate if self.training else 0.0)
+
+    def start(self, sources: Sequence[Tokens]) -> State:
+        return self.encode(*pad(sources, self.vocabulary.pad, self.device))
+
+    def logits(self, hidden: Tensor, temperature: float = 1.0) -> Tensor:
+        """(..., D) -> (..., V)."""
+        return self._project(hidden, temperature).index_fill_(-1, self.banned, BANNED_LOGIT)
+
+    def log_probs(self, hidden: Tensor, temperature: float = 1.0) -> Tensor:
+        """(..., D) -> (..., V), in at least float32."""
+        logits = widen(self.logits(hidden, temperature))
+        return torch.log_softmax(logits, -1, out=None if logits.requires_grad else logits)
+
+    def chosen_log_probs(
+        self, hidden: Tensor, rows: Tensor, actions: Tensor, temperature: float = 1.0
+    ) -> Tensor:
+        """`log_probs(hidden)[rows, actions]`, in one table that is also its gradient's."""
+        logits = self._project(hidden, temperature)
+        return _ChosenLogProbs.apply(logits, self.banned, rows, actions)
+
+    def scorer(self, temperature: float = 1.0) -> "Scorer":
+        return Scorer(
+            self,
+            partial(self.log_probs, temperature=temperature),
+            partial(self.chosen_log_probs, temperature=temperature),
+        )
+
+    def _project(self, hidden: Tensor, temperature: float) -> Tensor:
+        weight, bias = self.output_layer()
+        if temperature == 1:
+            return linear(hidden, weight, bias)
+        return linear(hidden / temperature, weight, None if bias is None else bias / temperature)
+
+
+class Scorer(NamedTuple):
+    """Scores every action in a state: log-probabilities for a policy, rho for a reward."""
+
+    network: Network
+    head: Callable[[Tensor], Tensor]  # (..., D) -> (..., V)
+    shortcut: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None  # a faster `chosen`
+
+    def chosen(self, hidden: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
+        """(U, D) states -> (N,) scores of `actions`, taken in the states `rows`."""
+        if self.shortcut:
+            return self.shortcut(hidden, rows, actions)
+        return self.head(hidden)[rows, actions]
+
+
+class _ChosenLogProbs(torch.autograd.Function):
+    """d log p(a) / dz = onehot(a) - p. Both passes overwrite the (U, V) logits z."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, banned: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
+        table = logits.detach().index_fill_(-1, banned, BANNED_LOGIT)
+        ctx.save_for_backward(torch.log_softmax(table, -1, out=table), banned, rows, actions)
+        return widen(table[rows, actions])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        table, banned, rows, actions = ctx.saved_tensors
+        total = grad.new_zeros(len(table)).index_add_(0, rows, grad)
+        table.exp_().mul_(-total[:, None].to(table.dtype))
+        table.index_put_((rows, actions), grad.to(table.dtype), accumulate=True)
+        return table.index_fill_(-1, banned, 0), None, None, None
+
+
+def widen(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def pad(rows: Sequence[Sequence[int]], fill: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """(N, T) ids padded on the right, and (N, T) bool that is False for padding."""
+    lengths = np.array([len(row) for row in rows])
+    valid = np.arange(max(1, lengths.max())) < lengths[:, None]
+    ids = np.full(valid.shape, fill, dtype=np.int64)
+    ids[valid] = [token for row in rows for token in row]
+    return torch.from_numpy(ids).to(device), torch.from_numpy(valid).to(device)

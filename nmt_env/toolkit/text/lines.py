@@ -1,0 +1,84 @@
+"""Lines of text: one reader, and one cleaning rule for every entry point."""
+
+import gzip
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
+
+T = TypeVar("T")
+
+# Byte order marks, zero-width spaces, soft hyphens, and controls other than white space.
+_INVISIBLE = re.compile("[\ufeff\u200b\u2060\xad\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """NFC text on one line, with single spaces and no invisible characters."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def raw_lines(path: str | Path) -> Iterator[str]:
+    """Stream a UTF-8 file, gzipped if it ends in `.gz`; `-` is standard input.
+
+    Only LF ends a line: splitting on CR or U+2028 would shift a line against its partner.
+    """
+    name = display_name(path)
+    try:
+        with _open(path) as file:
+            for number, data in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+                if len(data) > MAX_LINE_BYTES:
+                    raise InputError(
+                        f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES} bytes"
+                    )
+                try:  # UTF-16 without a byte order mark is valid UTF-8, but for its NULs.
+                    line = data.replace(b"\0", b"\xff").decode("utf-8-sig")
+                except UnicodeDecodeError:
+                    raise InputError(f"{name}, line {number}: UTF-8 text is expected") from None
+                if number == 1 and line.endswith("\r") and "\r" in line[:-1]:
+                    raise InputError(f"{name}: its lines end in CR alone; LF or CRLF is expected")
+                yield line.removesuffix("\n").removesuffix("\r")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', '') or error}") from None
+
+
+def read_lines(path: str | Path) -> list[str]:
+    return [clean(line) for line in raw_lines(path)]
+
+
+def read_parallel(*paths: str | Path) -> list[list[str]]:
+    """The cleaned lines of files that must have equally many."""
+    columns = [read_lines(path) for path in paths]
+    for path, column in zip(paths[1:], columns[1:], strict=True):
+        require_aligned(paths[0], len(columns[0]), path, len(column))
+    return columns
+
+
+def require_aligned(first: str | Path, count: int, second: str | Path, other: int) -> None:
+    if count != other:
+        raise InputError(
+            f"{display_name(first)} has {count} lines but {display_name(second)} has {other}"
+        )
+
+
+def display_name(path: str | Path) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Consecutive lists of `size` items; the last may be shorter."""
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def _open(path: str | Path) -> AbstractContextManager[IO[bytes] | Any]:
+    if path == "-":
+        return nullcontext(sys.stdin.buffer)
+    return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")

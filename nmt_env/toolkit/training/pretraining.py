@@ -1,0 +1,125 @@
+"""Locally normalised training of a network on the references."""
+
+import torch
+from torch import Tensor
+
+from nmt_env.toolkit.models.builtin import BuiltinNetwork, NetworkConfig
+from nmt_env.toolkit.models.hardware import default_device, mixed_precision
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.search.beam import n_best
+from nmt_env.toolkit.search.paths import score_paths
+from nmt_env.toolkit.search.translation import BEAM, by_length_penalty, translate
+from nmt_env.toolkit.text.corpus import Corpus
+from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.config import PretrainConfig
+from nmt_env.toolkit.training.examples import BatchStream, Example, training_examples
+from nmt_env.toolkit.training.likelihood import pairs_nll
+from nmt_env.toolkit.training.loop import Budget, Workspace, fit
+from nmt_env.toolkit.training.optimiser import Optimiser
+from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
+
+LENGTH_PENALTIES = (1.0, 0.6, 0.8, 1.2, 1.5)  # the first wins a tie
+
+
+def learn_vocabulary(corpus: Corpus, size: int | None = None) -> SubwordVocabulary:
+    """One vocabulary for both languages. By default it grows with the root of the corpus."""
+    texts = [text for pair in corpus.train for text in pair]
+    if size is None:
+        alphabet = len({character for text in texts for character in text})
+        size = min(16_000, 64 * round(len(corpus.train) ** 0.5 * 0.47))
+        size = max(size, 512 + 2 * alphabet)
+    return SubwordVocabulary.train(texts, size)
+
+
+def new_network(
+    corpus: Corpus, config: PretrainConfig | None = None, vocabulary: Vocabulary | None = None
+) -> BuiltinNetwork:
+    """An untrained network, sized for the corpus."""
+    config = (config or PretrainConfig()).sized_for(corpus)
+    vocabulary = vocabulary or learn_vocabulary(corpus, config.vocabulary_size)
+    assert config.width and config.layers
+    shape = NetworkConfig(
+        architecture=config.architecture,
+        width=config.width,
+        layers=config.layers,
+        dropout=config.dropout,
+    )
+    torch.manual_seed(config.seed)
+    return BuiltinNetwork(shape, vocabulary, corpus.languages).to(default_device())
+
+
+def pretrain(
+    network: Network,
+    corpus: Corpus,
+    config: PretrainConfig | None = None,
+    workspace: Workspace | None = None,
+    *,
+    judge_start: bool = False,
+) -> Best:
+    """Train a translator in place, keep its best state on dev, and tune its length penalty.
+
+    Args:
+        judge_start: whether the network as it was given may be the best.
+    """
+    config = (config or PretrainConfig()).sized_for(corpus)
+    network.dropout_rate, dev = config.dropout, DevSet(network, corpus.dev)
+    examples = training_examples(network.vocabulary, corpus.train)
+    workspace = workspace or Workspace("pretraining")
+    best = train_locally(network, examples, dev, config, workspace, judge_start)
+    network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))
+    return best
+
+
+def train_locally(
+    network: Network,
+    examples: list[Example],
+    dev: DevSet | list[Example],
+    config: PretrainConfig,
+    workspace: Workspace,
+    judge_start: bool = False,
+) -> Best:
+    """Maximise likelihood. A `DevSet` selects by greedy translation, a list by likelihood."""
+    assert config.batch_size and config.epochs is not None, "call sized_for first"
+    batches = BatchStream(examples, config.batch_size, config.seed)
+
+    def loss_at(step: int, progress: float) -> tuple[Tensor | None, dict[str, float]]:
+        batch = batches[step]
+        if not (share := ranks.shard(batch)):
+            return None, {}
+        with mixed_precision(network.device):
+            loss = pairs_nll(network.train(), share) / sum(len(target) for _, target in batch)
+        return loss, {"loss": loss.item() * ranks.count()}
+
+    def evaluate() -> Evaluation:
+        if isinstance(dev, DevSet):
+            return dev.evaluate(lambda sources: translate(network, sources, beam=1))
+        sources, targets = zip(*dev, strict=True)
+        with mixed_precision(network.device):
+            loss = -sum(score_paths(network.scorer(), sources, targets)) / sum(map(len, targets))
+        return Evaluation({"loss": loss}, -loss)
+
+    return fit(
+        network,
+        Optimiser(network, config.learning_rate),
+        loss_at,
+        evaluate,
+        budget=Budget(round(config.epochs * batches.per_epoch), config.minutes),
+        evaluations=6,
+        seed=config.seed,
+        workspace=workspace,
+        judge_start=judge_start,
+    )
+
+
+def tune_length_penalty(network: Network, dev: DevSet, beam: int = BEAM) -> float:
+    """The exponent that gives the best dev BLEU. The search itself does not depend on it."""
+    with mixed_precision(network.device):
+        lists = n_best([network.scorer()], [source for source, _ in dev.examples], beam)
+
+    def bleu(exponent: float) -> float:
+        rank = by_length_penalty(exponent)
+        best = [max(paths, key=lambda path: rank([], [path], [])[0]).tokens for paths in lists]
+        return dev.judge(network.vocabulary.decode(best)).scores["bleu"]
+
+    return max(LENGTH_PENALTIES, key=bleu)

@@ -1,0 +1,34 @@
+"""Train a translator against a reward.
+
+It practises on the corpus's untranslated text, or on the training sources if there is none.
+The policy that is best on dev is kept, the untrained one included.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from agents.config import AgentConfig, TrainingConfig
+
+from .. import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=f"the start: {options.MODEL_HELP}")
+    parser.add_argument(
+        "--reward", required=True, help="a reward folder, any MODEL, bleu, chrf, or MODULE:FUNCTION"
+    )
+    options.add_training(parser)
+    options.add_features(parser)
+    options.add_settings(parser, TrainingConfig)
+    options.add_settings(parser, AgentConfig)
+
+
+def main(args: Namespace) -> None:
+    config = options.read_settings(args, TrainingConfig)
+    agent = options.read_settings(args, AgentConfig)
+    corpus = options.read_corpus(args, args.model)
+    from .. import tables
+    from ..pipeline import stages
+
+    out = stages.Output(args.out, args.overwrite)
+    results = stages.agent_stage(corpus, config, agent, out, args.model, args.reward, args.feature)
+    stages.show(f"{corpus.name} {corpus.pair}\n{tables.history_table(results)}")

@@ -1,0 +1,1 @@
+"""The training stages, their folders, and the whole run with its report."""

@@ -1,0 +1,168 @@
+"""The three training stages, each from folders to a folder. Commands and `run` share them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agents.config import AgentConfig, TrainingConfig
+from agents.training import train_agent
+from irl.config import RewardConfig
+from irl.learning import learn_reward
+from irl.refitting import Refitter
+from nmt_env import make_sb3_env
+from nmt_env.rewards.folder import is_reward_folder, load_reward, save_reward
+from nmt_env.task import METRICS
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.builtin import BuiltinNetwork
+from nmt_env.toolkit.models.folder import fingerprint, load_network, save_network, write_json
+from nmt_env.toolkit.text.corpus import Corpus
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.config import PretrainConfig
+from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.pretraining import new_network, pretrain, tune_length_penalty
+from nmt_env.toolkit.training.selection import DevSet
+
+from ..options import import_function, read_features
+from .folder import Stage
+
+REFITTED = "refitted_weights.json"
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    overwrite: bool = False
+    tensorboard: Path | None = None  # by default inside the folder
+    name: str = "pretraining"  # of a pretrained model's logs
+    row: int = 0  # of the progress bar
+
+    def stage(self, corpus: Corpus, inputs: dict[str, str | None], **settings: Any) -> Stage:
+        """`inputs` are the MODELs that the stage reads."""
+        for name in filter(None, inputs.values()):
+            if Path(name).resolve().is_relative_to(self.folder.resolve()):
+                raise InputError(f"the output folder must not hold its own input, {name}")
+        ranks.join()
+        models = {key: name and fingerprint(name) for key, name in inputs.items()}
+        described = {"pair": corpus.pair, "data": corpus.checksums(), **models, **settings}
+        return Stage(self.folder, described, overwrite=self.overwrite, tensorboard=self.tensorboard)
+
+
+def pretrain_stage(
+    corpus: Corpus,
+    config: PretrainConfig,
+    out: Output,
+    model: str | None = None,
+    vocabulary: str | None = None,
+    judge_start: bool = False,
+) -> dict[str, Any]:
+    if model:
+        network = load_network(model, corpus.pair)
+    elif vocabulary:
+        owner = load_network(vocabulary, corpus.pair)
+        if not isinstance(owner, BuiltinNetwork):
+            raise InputError("--vocabulary takes a folder that `pretrain` wrote")
+        network = new_network(corpus, config, owner.vocabulary)
+    else:
+        network = new_network(corpus, config)
+    with out.stage(
+        corpus, {"model": model, "vocabulary": vocabulary}, pretraining=asdict(config)
+    ) as stage:
+        if stage.results is not None:
+            return stage.results
+        workspace = stage.workspace(out.name, out.row)
+        best = pretrain(network, corpus, config, workspace, judge_start=judge_start)
+        ranks.from_writer(lambda: save_network(network, out.folder))
+        return stage.finish({"history": best.history, "best_step": best.step})
+
+
+def reward_stage(
+    corpus: Corpus,
+    config: RewardConfig,
+    out: Output,
+    model: str | None,
+    features: Sequence[str] = (),
+    workspace: Callable[[str], Workspace] | None = None,
+) -> dict[str, Any]:
+    """With `from_scratch`, `model` gives only the vocabulary and the shape, and may be None."""
+    if model is None and not config.from_scratch:
+        raise InputError("give a pretrained MODEL, or --from-scratch")
+    functions = read_features(list(features))
+    network = load_network(model, corpus.pair) if model else None
+    if network is None or config.from_scratch:
+        shape = PretrainConfig(seed=config.seed)
+        if isinstance(network, BuiltinNetwork):
+            own = network.config
+            shape = replace(
+                shape, architecture=own.architecture, width=own.width, layers=own.layers
+            )
+        elif network is not None:
+            raise InputError("a Hugging Face model cannot be trained --from-scratch")
+        network = new_network(corpus, shape, network.vocabulary if network else None)
+    with out.stage(corpus, {"model": model}, reward=asdict(config), features=features) as stage:
+        if stage.results is not None:
+            return stage.results
+        reward, results = learn_reward(
+            network, corpus, config, features=functions, workspace=workspace or stage.workspace
+        )
+        ranks.from_writer(lambda: save_reward(reward, out.folder))
+        return stage.finish(results)
+
+
+def agent_stage(
+    corpus: Corpus,
+    config: TrainingConfig,
+    agent: AgentConfig,
+    out: Output,
+    model: str,
+    reward: str,
+    features: Sequence[str] = (),
+) -> dict[str, Any]:
+    """`reward` is a MODEL, a metric's name, or MODULE:FUNCTION."""
+    paid: Any = reward
+    refit = None
+    if ":" in reward and not Path(reward).exists():
+        paid = import_function(reward)
+    elif reward not in METRICS:
+        paid = load_reward(reward, corpus.pair, read_features(list(features)))
+    env = make_sb3_env(64, reward=paid, data=corpus, vocabulary=model, seed=config.seed)
+    settings = {"training": asdict(config), "agent": asdict(agent), "features": features}
+    with out.stage(corpus, {"model": model, "reward": reward}, **settings) as stage:
+        if stage.results is not None:
+            return stage.results
+        if config.refits != 0 and is_reward_folder(reward):
+            task = env.get_attr("task")[0]
+            sources = task.vocabulary.encode([pair.source for pair in corpus.held_out], source=True)
+            pairs = [
+                p
+                for p, s in zip(corpus.held_out, sources, strict=True)
+                if len(s) <= task.max_length
+            ]
+            refitter = Refitter(paid, pairs, config.seed)
+            refit = (refitter, refitter.pairs)
+        workspace = stage.workspace("policy")
+        trained = train_agent(env, corpus, config, agent, refit=refit, workspace=workspace)
+
+        def save() -> None:
+            network = trained.network
+            network.length_penalty = tune_length_penalty(network, DevSet(network, corpus.dev))
+            if refit:
+                write_json(out.folder / REFITTED, trained.weights)
+            save_network(network, out.folder)
+
+        ranks.from_writer(save)
+        best = trained.best
+        return stage.finish(
+            {
+                "history": best.history,
+                "best_step": best.step,
+                "stopped_early": trained.stopped_early,
+            }
+        )
+
+
+def show(text: str) -> None:
+    """Print a result, once however many processes there are."""
+    if ranks.is_writer():
+        print(text)
+    ranks.leave()
