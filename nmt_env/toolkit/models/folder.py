@@ -18,7 +18,7 @@ from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.text.corpus import format_pair, parse_pair
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 
-FORMAT = 2
+FORMAT = 3
 CONFIG = "config.json"
 HUGGING_FACE = "huggingface"  # an architecture, and the sub-folder that holds its files
 
