@@ -50,8 +50,8 @@ def test_damage_is_reported(reward_copy, name, damage):
 
 
 def test_a_newer_format_says_so(reward_copy):
-    (reward_copy / "config.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(InputError, match="newer format 3"):
+    (reward_copy / "config.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(InputError, match="newer format 99"):
         load_network(reward_copy)
 
 
