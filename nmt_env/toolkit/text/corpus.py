@@ -4,13 +4,14 @@ import hashlib
 import logging
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text import multi30k, synthetic
-from nmt_env.toolkit.text.lines import read_lines, read_parallel
+from nmt_env.toolkit.text.lines import clean, read_lines, read_parallel
 from nmt_env.toolkit.text.tables import read_table
 
 logger = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Corpus:
-    """Cleaned text. No pair of `train`, `held_out` or `dev` has an empty side."""
+    """Cleaned text. No pair has an empty side; `as_given` has each test set untouched."""
 
     name: str
     languages: tuple[str, str]
@@ -34,8 +35,11 @@ class Corpus:
     held_out: list[Pair]  # no network trains on these: they fit the sentence-level weights
     dev: list[Pair]
     tests: dict[str, list[Pair]] = field(default_factory=dict)
-    mono: list[str] = field(default_factory=list)
+    mono: list[str] = field(default_factory=list)  # without the sources that were set aside
     dropped: int = 0  # training pairs with an empty side
+    dev_given: bool = True  # False if dev was cut out of train
+    raw_tests: dict[str, list[Pair]] = field(default_factory=dict, repr=False)
+    given_mono: list[str] | None = field(default=None, repr=False)  # for the checksum
 
     @property
     def pair(self) -> str:
@@ -52,8 +56,41 @@ class Corpus:
         texts = {name: ["\t".join(pair) for pair in pairs] for name, pairs in splits.items()}
         return {
             name: hashlib.sha256("\n".join(lines).encode()).hexdigest()
-            for name, lines in {**texts, "mono": self.mono}.items()
+            for name, lines in {**texts, "mono": self.given_mono or self.mono}.items()
         }
+
+    def as_given(self, split: str) -> list[Pair]:
+        """One row for each line of a test set, not cleaned, and blank sides included. Scores
+        against these references equal those against the user's file. For `dev`, its pairs."""
+        return self.dev if split == "dev" else self.raw_tests.get(split) or self.tests[split]
+
+    def unseen(self, split: str) -> list[bool]:
+        """For each row of `as_given`: its source is not in `train`, `held_out` or `mono`."""
+        seen = {pair.source for pair in chain(self.train, self.held_out)}.union(self.mono)
+        return [clean(pair.source) not in seen for pair in self.as_given(split)]
+
+    def overlap(self) -> dict[str, dict[str, int]]:
+        """For dev and each test set: its `lines`, and how many of them have a source that is in
+        `train` (held-out pairs included), in `mono`, and in either (`seen`)."""
+        train, mono = {pair.source for pair in chain(self.train, self.held_out)}, set(self.mono)
+        counts = {}
+        for split in ("dev", *self.tests):
+            sources = [clean(pair.source) for pair in self.as_given(split)]
+            counts[split] = {
+                "lines": len(sources),
+                "train": sum(source in train for source in sources),
+                "mono": sum(source in mono for source in sources),
+                "seen": sum(source in train or source in mono for source in sources),
+            }
+        return counts
+
+    def rejoined(self) -> "Corpus":
+        """The corpus with every training pair back in `train`, as cross-validation needs it.
+        `held_out` is then empty, and so is `dev` unless it was given."""
+        dev, cut_out = (self.dev, []) if self.dev_given else ([], self.dev)
+        sources = {pair.source for pair in self.train}
+        back = [pair for pair in self.held_out + cut_out if pair.source not in sources]
+        return replace(self, train=self.train + back, held_out=[], dev=dev)
 
 
 def sides(pairs: Iterable[Pair]) -> tuple[list[str], list[str]]:
@@ -78,8 +115,13 @@ def format_pair(languages: tuple[str, str]) -> str:
     return (":" if "-" in "".join(languages) else "-").join(languages)
 
 
-def load_corpus(data: str | Path | None = None, pair: str | None = None) -> Corpus:
-    """Read a corpus folder, a TSV or JSON Lines file, `multi30k`, or else the built-in corpus."""
+def load_corpus(
+    data: str | Path | None = None, pair: str | None = None, *, needs_train: bool = True
+) -> Corpus:
+    """Read a corpus folder, a table, `multi30k`, or else the built-in corpus.
+
+    Without `needs_train`, a folder may hold just a dev set and `mono`.
+    """
     if data is None or (data == SYNTHETIC and not Path(data).exists()):
         return _built_in(parse_pair(pair or "en-de"))
     if pair is None:
@@ -88,7 +130,7 @@ def load_corpus(data: str | Path | None = None, pair: str | None = None) -> Corp
     if data == "multi30k" and not path.exists():
         path = multi30k.download(languages)
     if path.is_dir():
-        return _read_folder(path, languages)
+        return _read_folder(path, languages, needs_train)
     if not path.exists():
         raise InputError(f"no corpus at {data}; the named corpora are multi30k and {SYNTHETIC}")
     return _assemble(path.name, languages, {"train": read_table(path, languages)}, [])
@@ -104,19 +146,23 @@ def _built_in(languages: tuple[str, str]) -> Corpus:
     return _assemble(SYNTHETIC, languages, splits, mono)
 
 
-def _read_folder(folder: Path, languages: tuple[str, str]) -> Corpus:
+def _read_folder(folder: Path, languages: tuple[str, str], needs_train: bool) -> Corpus:
     files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())[::-1]}
     stems = {name.removesuffix(f".{code}") for name in files for code in languages} - set(files)
     splits = {}
     for split in sorted({"train"} | {s for s in stems if s == "dev" or s.startswith("test")}):
         names = [f"{split}.{code}" for code in languages]
         missing = [name for name in names if name not in files]
+        if split == "train" and not needs_train and len(missing) == 2:
+            continue
         if missing and split in ("train", "dev"):
             raise InputError(f"{folder} has no {' and no '.join(missing)}")
         if missing:
             logger.warning("%s has no %s, so %s is not scored", folder, missing[0], split)
         else:
-            splits[split] = list(zip(*read_parallel(*(files[n] for n in names)), strict=True))
+            splits[split] = list(
+                zip(*read_parallel(*(files[n] for n in names), raw=True), strict=True)
+            )
     mono = files.get(f"mono.{languages[0]}")
     return _assemble(folder.resolve().name, languages, splits, read_lines(mono) if mono else [])
 
@@ -124,30 +170,58 @@ def _read_folder(folder: Path, languages: tuple[str, str]) -> Corpus:
 def _assemble(
     name: str, languages: tuple[str, str], rows: dict[str, list[tuple[str, str]]], mono: list[str]
 ) -> Corpus:
-    splits = {split: [Pair(*row) for row in rows[split] if all(row)] for split in rows}
-    for split, pairs in splits.items():
-        if empty := len(rows[split]) - len(pairs):
-            logger.warning("%s: dropped %d pairs with an empty side", split, empty)
-    train = splits.pop("train")
-    dropped = len(rows["train"]) - len(train)
-    if len(train) < MIN_PAIRS:
+    """Clean the rows, and set aside the held-out pairs, and a dev set if none is given."""
+    splits = {split: _usable(split, rows[split]) for split in rows}
+    train, dev, mono = splits.pop("train", []), splits.pop("dev", []), list(filter(None, mono))
+    if "train" in rows and len(train) < MIN_PAIRS:
         raise InputError(f"{name} has {len(train)} usable training pairs; {MIN_PAIRS} are needed")
-    dev = splits.pop("dev", [])
-    if not dev:
-        train, dev = _hold_out(train, 1000)
-    train, held_out = _hold_out(train, 600)
+    if not train and not (dev and mono):
+        raise InputError(f"{name} has no training pairs, so it needs both a dev set and mono")
+    dropped, dev_given = len(rows.get("train", [])) - len(train), bool(dev)
+
+    held_out, aside = train, set()
+    if len({pair.source for pair in train}) >= MIN_PAIRS + (1 if dev_given else 2):
+        if not dev_given:
+            train, dev = _hold_out(train, 1000)
+        train, held_out = _hold_out(train, 600)
+        aside = {pair.source for pair in held_out + ([] if dev_given else dev)}
+    elif train:
+        dev = dev or train
+        logger.warning(
+            "%s has no pair to spare, so its %d training pairs also serve as the held-out pairs%s",
+            *(name, len(train), "" if dev_given else " and as dev"),
+        )
+    kept = [source for source in mono if source not in aside]
+    if len(kept) < len(mono):
+        logger.info("mono: left out %d lines that are set aside from train", len(mono) - len(kept))
+
     tests = {split: pairs for split, pairs in splits.items() if pairs}
-    return Corpus(name, languages, train, held_out, dev, tests, list(filter(None, mono)), dropped)
+    raw = {split: [Pair(*row) for row in rows[split]] for split in tests}
+    corpus = Corpus(
+        name, languages, train, held_out, dev, tests, kept, dropped, dev_given, raw, mono
+    )
+    for split, counts in corpus.overlap().items():
+        if counts["seen"] and (dev_given or split != "dev"):
+            logger.warning(
+                "%s: %d of %d sources are also in the training text (%d in train, %d in mono)",
+                *(split, counts["seen"], counts["lines"], counts["train"], counts["mono"]),
+            )
+    return corpus
+
+
+def _usable(split: str, rows: list[tuple[str, str]]) -> list[Pair]:
+    cleaned = (Pair(clean(source), clean(target)) for source, target in rows)
+    pairs = [pair for pair in cleaned if all(pair)]
+    if empty := len(rows) - len(pairs):
+        verb = "dropped" if split in ("train", "dev") else "has"
+        logger.warning("%s: %s %d pairs with an empty side", split, verb, empty)
+    return pairs
 
 
 def _hold_out(pairs: list[Pair], most: int) -> tuple[list[Pair], list[Pair]]:
-    """Set a tenth of the sources aside, by hash, so that every stage and seed picks the same.
-
-    With under ten sources there is none to spare, and both parts are the whole.
-    """
+    """Set a tenth of the sources aside, and at least one. A hash picks them, so that every stage
+    and seed picks the same."""
     sources = {pair.source for pair in pairs}
-    count = min(most, len(sources) // 10)
-    if count == 0:
-        return pairs, pairs
+    count = min(most, max(1, len(sources) // 10))
     chosen = set(sorted(sources, key=lambda text: hashlib.sha256(text.encode()).digest())[:count])
     return [p for p in pairs if p.source not in chosen], [p for p in pairs if p.source in chosen]

@@ -11,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import regex
+
 from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
 
 T = TypeVar("T")
@@ -18,9 +20,35 @@ T = TypeVar("T")
 # Byte order marks, zero-width spaces, soft hyphens, and controls other than white space.
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060\xad\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
+# The spaces that `clean` keeps where they carry meaning, and what each becomes anywhere else.
+SPECIAL_SPACES = {"\xa0": " ", "\u202f": " ", "\u200b": ""}
+_MEANINGFUL_SPACE = regex.compile(
+    r"""(?|
+      (?<=\d) ([\xa0\u202f]) (?=[\d%‰\p{Sc}])       # 10 000, 5 %, 3 €
+    | (?<=VISIBLE) ([\xa0\u202f]) (?=[;:!?»›])      # French punctuation
+    | (?<=[«‹]) ([\xa0\u202f]) (?=VISIBLE)
+    | (?<=VISIBLE) (\u202f) (?=\p{Mongolian})       # before a suffix
+    | (?<=UNSPACED) (\u200b)\u200b* (?=VISIBLE)     # between words
+    | (?<=VISIBLE) (\u200b)\u200b* (?=UNSPACED)
+    )""".replace("VISIBLE", r"[^\p{Z}\p{C}]").replace(
+        "UNSPACED",
+        r"\p{Line_Break=Complex_Context}",  # Thai, Lao, Khmer, Burmese and their kin
+    ),
+    regex.VERBOSE,
+)
+
 
 def clean(text: str) -> str:
-    """NFC text on one line, with single spaces and no invisible characters."""
+    """NFC text on one line, with single spaces, and nothing invisible unless it carries meaning."""
+    if "\xa0" not in text and "\u202f" not in text and "\u200b" not in text:
+        return plain(text)
+    parts = _MEANINGFUL_SPACE.split(unicodedata.normalize("NFC", text))
+    parts[::2] = map(plain, parts[::2])  # The odd parts are the spaces to keep.
+    return "".join(parts)
+
+
+def plain(text: str) -> str:
+    """`clean`, without any of the `SPECIAL_SPACES`."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
@@ -52,9 +80,9 @@ def read_lines(path: str | Path) -> list[str]:
     return [clean(line) for line in raw_lines(path)]
 
 
-def read_parallel(*paths: str | Path) -> list[list[str]]:
-    """The cleaned lines of files that must have equally many."""
-    columns = [read_lines(path) for path in paths]
+def read_parallel(*paths: str | Path, raw: bool = False) -> list[list[str]]:
+    """The lines of files that must have equally many, cleaned unless `raw`."""
+    columns = [list(raw_lines(path)) if raw else read_lines(path) for path in paths]
     for path, column in zip(paths[1:], columns[1:], strict=True):
         require_aligned(paths[0], len(columns[0]), path, len(column))
     return columns

@@ -84,6 +84,58 @@ def test_dev_and_held_out_are_set_aside_by_source(tmp_path):
     assert len(set.union(*parts)) == 100
 
 
+def write(folder, **files):
+    for name, lines in files.items():
+        (folder / name.replace("_", ".")).write_text("".join(f"{x}\n" for x in lines), "utf-8")
+
+
+@pytest.mark.parametrize("count", [4, 9, 11, 40])
+def test_pairs_set_aside_reach_no_training(tmp_path, count):
+    sources = [f"s{n}" for n in range(count)]
+    write(tmp_path, train_en=sources, train_de=range(count), mono_en=[*sources, "new"])
+    corpus = load_corpus(tmp_path, "en-de")
+    assert corpus.dev and corpus.held_out and not corpus.dev_given
+    assert len(corpus.train + corpus.held_out + corpus.dev) == count
+    assert corpus.mono == [*(pair.source for pair in corpus.train), "new"]
+    whole = corpus.rejoined()
+    assert sorted(whole.train) == sorted((f"s{n}", str(n)) for n in range(count))
+    assert whole.held_out == whole.dev == []
+
+
+def test_with_nothing_to_spare_dev_is_train_and_it_is_said(tmp_path, caplog):
+    write(tmp_path, train_en="abc", train_de="xyz")
+    corpus = load_corpus(tmp_path, "en-de")
+    assert corpus.dev == corpus.train == corpus.rejoined().train
+    assert "no pair to spare" in caplog.text
+
+
+def test_overlap_is_counted_and_test_sets_keep_every_line(tmp_path, caplog):
+    write(tmp_path, train_en="abcd", train_de="ABCD", dev_en="ae", dev_de="AE", mono_en="m")
+    sources, references = ["b ", "m", "x", "", "y"], ["B", "M", "", "Z", "Y\xadY"]
+    write(tmp_path, test_en=sources, test_de=references)
+    corpus = load_corpus(tmp_path, "en-de")
+    assert corpus.overlap() == {
+        "dev": {"lines": 2, "train": 1, "mono": 0, "seen": 1},
+        "test": {"lines": 5, "train": 1, "mono": 1, "seen": 2},
+    }
+    assert "test: 2 of 5 sources" in caplog.text
+    assert corpus.as_given("test") == list(zip(sources, references, strict=True))
+    assert corpus.unseen("test") == [False, False, True, True, True]
+    assert corpus.tests["test"] == [("b", "B"), ("m", "M"), ("y", "YY")]
+    assert corpus.dev_given and corpus.rejoined().dev == corpus.dev
+
+
+def test_a_dev_set_and_mono_may_be_the_whole_corpus(tmp_path):
+    write(tmp_path, dev_en="ab", dev_de="AB")
+    with pytest.raises(InputError, match="needs both a dev set and mono"):
+        load_corpus(tmp_path, "en-de", needs_train=False)
+    write(tmp_path, mono_en="mn")
+    corpus = load_corpus(tmp_path, "en-de", needs_train=False)
+    assert (corpus.train, corpus.held_out, len(corpus.dev), corpus.mono) == ([], [], 2, ["m", "n"])
+    with pytest.raises(InputError, match="no train.en"):
+        load_corpus(tmp_path, "en-de")
+
+
 def test_a_missing_side_is_named(tmp_path):
     (tmp_path / "train.en").write_text("a\nb\n")
     with pytest.raises(InputError, match="no train.de"):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
-from nmt_env.toolkit.text.lines import clean, read_lines, read_parallel
+from nmt_env.toolkit.text.lines import clean, plain, read_lines, read_parallel
 
 LINES = ["A dog runs.", "A cat sleeps.", "Ein Bär singt."]
 
@@ -70,3 +70,30 @@ def test_only_lf_ends_a_line(tmp_path_factory, lines):
 def test_cleaning_is_stable_and_gives_one_line(text):
     assert clean(clean(text)) == clean(text)
     assert len(clean(text).splitlines()) <= 1
+
+
+@given(st.text("1a?«%ᠠລ \xa0\u202f\u200b\xad\u0301\n"))
+def test_cleaning_is_stable_around_special_spaces(text):
+    assert clean(clean(text)) == clean(text)
+    assert plain(clean(text)) == plain(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ຂ້ອຍ\u200bໄປ\u200bParis",
+        "ខ្ញុំ\u200bទៅ",
+        "10\xa0000 ou 1\u202f250\u202f000\xa0€",
+        "«\xa0Vraiment\u202f?\xa0»",
+        "ᠮᠣᠩᠭᠣᠯ\u202fᠤᠨ",
+        "می\u200cروم",
+    ],
+)
+def test_invisible_characters_that_carry_meaning_survive(text):
+    assert clean(f"\u200b{text}\xa0") == text
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f", "\u2009", "\xa0\xa0", " \u200b", "\u200b "])
+def test_other_spaces_between_words_are_plain_spaces(space):
+    text = "Number 28 runs 120 m, and waits."
+    assert clean(text.replace(" ", space) + space) == text
