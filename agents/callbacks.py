@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from agents.base import SentenceAgent
 from nmt_env.rewards.learned import LearnedReward
-from nmt_env.rewards.refit import Episodes, Refit, sample_rivals
+from nmt_env.rewards.refit import Episodes, Refit, sample_episodes
 from nmt_env.task import Task
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.hardware import mixed_precision
@@ -165,10 +165,10 @@ class RefitCallback(Periodic):
         network, (sources, _) = self.network, sides(self._pairs)
         scorer = network.scorer(self.model.policy.temperature)  # type: ignore[arg-type]
         ranks.reseed(self.model.seed or 0, self.model.num_timesteps)
-        groups, log_q = sample_rivals(scorer, self._pairs, REFIT_SAMPLES, self.task.max_length)
+        drawn = sample_episodes(scorer, self._pairs, REFIT_SAMPLES, self.task.max_length)
         with mixed_precision(network.device):
             if isinstance(self.model, SentenceAgent):
                 outputs = self.model.outputs(sources)
             else:
                 outputs = translate(network, sources, beam=1)
-        return list(map(Episodes, outputs, groups, log_q))
+        return [own._replace(output=text) for own, text in zip(drawn, outputs, strict=True)]

@@ -66,7 +66,7 @@ class ExpertIteration(SentenceAgent):
                 task.ending(repeated, [path.tokens for paths in lists for path in paths])
             )
         totals = [
-            [(path.tokens, weight * path.score + next(endings)) for path in paths]
+            [(path.tokens, weight * path.score + float(next(endings))) for path in paths]
             for paths in lists
         ]
         return [max(candidates, key=lambda candidate: candidate[1]) for candidates in totals]
@@ -109,7 +109,7 @@ class ExpertIteration(SentenceAgent):
         """Entropy for each token and KL for each sentence, from a few of the policy's samples."""
         sources, policy = [source for source, _ in self.rollout[:32]], self.policy.network
         with mixed_precision(policy.device):
-            paths = [path for (path,) in sample(policy.scorer(), sources, 1)]
+            paths = [path for ((path, _),) in sample(policy.scorer(), sources, 1)]
             now, start = (
                 sum(score_paths(n.scorer(), sources, paths)) for n in (policy, self.anchor)
             )

@@ -61,7 +61,8 @@ class PolicyGradientAgent(SentenceAgent):
         sources, temperature = [s.tokens for s in sentences], self.policy.temperature
         with torch.no_grad(), mixed_precision(device):
             scorer = self.policy.network.scorer(temperature)
-            groups = sample(scorer, sources, config.candidates, task.max_length)
+            drawn = sample(scorer, sources, config.candidates, task.max_length)
+            groups = [[path for path, _ in group] for group in drawn]
             paths, episodes = Paths.of(groups, device), [path for group in groups for path in group]
             paid = task.score_episodes([s for s in sentences for _ in groups[0]], episodes)
         anchor = None

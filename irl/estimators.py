@@ -63,11 +63,12 @@ def _worst_step(beam: Beam, gold_steps: list[float], first: int) -> int:
 
 
 def all_paths(vocabulary: Vocabulary, max_length: int) -> list[Tokens]:
-    """Every path of at most `max_length` actions, end token included."""
+    """Every episode of at most `max_length` actions, closed by the end token."""
     words = sorted(set(range(vocabulary.size)) - {vocabulary.eos, *vocabulary.banned})
-    if sum(len(words) ** length for length in range(max_length)) > MAX_ENUMERATED:
+    lengths = range(max_length + 1)
+    if sum(len(words) ** length for length in lengths) > MAX_ENUMERATED:
         raise InputError(f"exact Z lists every path, and here there are over {MAX_ENUMERATED}")
-    return [[*path, vocabulary.eos] for n in range(max_length) for path in product(words, repeat=n)]
+    return [[*path, vocabulary.eos] for n in lengths for path in product(words, repeat=n)]
 
 
 @torch.no_grad()
@@ -75,7 +76,7 @@ def sampling_log_probs(
     scorer: Scorer, hidden: Tensor, sources: Sequence[Tokens], paths: Paths, max_length: int | None
 ) -> Tensor:
     """(B, K) log q of paths under `sample`, which at the length cap ends with certainty."""
-    most = max_length or scorer.network.vocabulary.max_tokens
-    caps = torch.tensor([length_cap(source, most) for source in sources], device=hidden.device)
-    free = torch.arange(1, hidden.shape[2] + 1, device=hidden.device) != caps[:, None, None]
+    caps = [length_cap(scorer.network.vocabulary, source, max_length) for source in sources]
+    steps = torch.arange(hidden.shape[2], device=hidden.device)
+    free = steps < steps.new_tensor(caps)[:, None, None]
     return (action_scores(scorer, hidden, paths) * free).sum(-1)

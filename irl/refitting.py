@@ -20,7 +20,7 @@ from irl.length import decoded, match_length
 from irl.weights import Candidates, fit_weights
 from nmt_env.rewards.features import GUARDS
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
-from nmt_env.rewards.refit import Episodes, sample_rivals
+from nmt_env.rewards.refit import Episodes, sample_episodes
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.text.corpus import Pair, sides
 from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
@@ -130,7 +130,8 @@ class Refitter:
 
         ranks.reseed(self._seed)
         most = vocabulary.max_tokens // 2
-        noise, log_q = sample_rivals(network.scorer(), self.pairs, SAMPLES, most)
+        drawn = sample_episodes(network.scorer(), self.pairs, SAMPLES, most)
+        noise, log_q = [own.samples for own in drawn], [own.log_q for own in drawn]
         groups = [[gold, *own] for gold, own in zip(references, noise, strict=True)]
         self._sets["samples"] = self._candidates(sources, groups, log_q)
 

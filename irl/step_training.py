@@ -10,15 +10,16 @@ from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.search.decoding import closed
 from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states
 from nmt_env.toolkit.search.sampling import sample
 from nmt_env.toolkit.search.translation import translate
-from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.examples import BatchStream, Example
 from nmt_env.toolkit.training.likelihood import local_nll, pairs_nll
-from nmt_env.toolkit.training.loop import Budget, Workspace, fit
+from nmt_env.toolkit.training.loop import Budget, Workspace, drive
 from nmt_env.toolkit.training.optimiser import Optimiser
 from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
+from nmt_env.toolkit.training.supervised import Supervised
 
 SELF_NORMALISATION = 0.5  # the weight of log Z(s)^2 in the warm start
 RATES = {"word": 2e-2, "scale": 2e-3, "state": 2e-4, "last_layer": 2e-4}
@@ -51,7 +52,10 @@ def global_loss(
     with mixed_precision(network.device):
         if config.estimator == "nce":
             noise = sample(network.scorer(), sources, config.beam, config.max_length)
-            groups = [[gold, *samples] for gold, samples in zip(golds, noise, strict=True)]
+            groups = [
+                [gold, *(closed(path, network.vocabulary.eos) for path, _ in samples)]
+                for gold, samples in zip(golds, noise, strict=True)
+            ]
         elif config.estimator == "exact":
             every = all_paths(network.vocabulary, config.max_length or 0)
             groups = [[gold, *(path for path in every if path != gold)] for gold in golds]
@@ -114,18 +118,13 @@ def train_steps(
     if config.self_normalise:
         _subtract_log_normaliser(steps, [e for i in range(16) for e in batches[i]])
 
-    def loss_at(step: int, progress: float) -> tuple[Tensor | None, dict[str, float]]:
-        batch = batches[step]
-        if not (share := ranks.shard(batch)):
-            return None, {}
-        figures: dict[str, float] = {}
+    def loss(batch: list[Example], progress: float) -> tuple[Tensor, dict[str, float]]:
         warming = progress < config.self_normalise
         if warming or config.normalisation == "local":
             steps.train(config.train == "full")
-            loss = local_loss(steps, share, SELF_NORMALISATION if warming else 0.0)
-        else:  # Without dropout, so that the search and the loss see the same scores.
-            loss, figures = global_loss(steps.eval(), share, config)
-        return loss / len(batch), {"loss": loss.item() / len(share), **figures}
+            return local_loss(steps, batch, SELF_NORMALISATION if warming else 0.0), {}
+        # Without dropout, so that the search and the loss see the same scores.
+        return global_loss(steps.eval(), batch, config)
 
     def evaluate() -> Evaluation:
         if config.normalisation == "local" and "last_layer" not in steps.theta:
@@ -140,15 +139,11 @@ def train_steps(
         weight_decay=0.1 if config.from_scratch else 0.0,
         own_rates=[(p, RATES[name]) for name, p in steps.theta.items() if p.requires_grad],
     )
-    best = fit(
-        steps,
-        optimiser,
-        loss_at,
-        evaluate,
-        budget=Budget(updates, config.minutes),
+    best = drive(
+        Supervised(steps, optimiser, batches, loss, evaluate, config.seed, size=len),
+        Budget(updates, config.minutes),
+        workspace,
         evaluations=1 if config.keep_last else 2,
-        seed=config.seed,
-        workspace=workspace,
         judge_start=not config.keep_last,
     )
     steps.requires_grad_(True)

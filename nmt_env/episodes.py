@@ -20,6 +20,7 @@ class ObservationSpace(spaces.Dict):
     """Also names the model behind the actions, because an SB3 policy is shown only the spaces."""
 
     model: str | None = None
+    folders: Mapping[str, str] = {}  # where each MODEL that a policy was given by name lies
     pair: str | None = None
     fingerprint: str | None = None
 
@@ -36,7 +37,9 @@ class ObservationSpace(spaces.Dict):
         return space
 
 
-class Core:
+class Batch:
+    """N episodes, which start and end at different times."""
+
     def __init__(self, task: Task, count: int) -> None:
         require_at_least(1, num_envs=count)
         self.task = task
@@ -49,10 +52,15 @@ class Core:
             for key, box in self.observation_space.items()
         }
         self._stepper: PrefixStepper | RecurrentStepper | None = None
-        if task.dense_reward:
-            network = task.dense_reward.network
+        self._caps = np.zeros(count, dtype=np.int64)
+        if scorer := task.step_scorer():
+            network = scorer.network
             kind = RecurrentStepper if network.fixed_size_state else PrefixStepper
             self._stepper = kind(network, count)
+
+    @property
+    def started(self) -> bool:
+        return bool(self._caps.all())
 
     def choose(
         self, rng: np.random.Generator, options: Mapping[str, Any] | None = None
@@ -73,6 +81,7 @@ class Core:
         arrays = self._arrays
         for row, sentence in zip(rows, sentences, strict=True):
             self._sentences[row], self.done[row] = sentence, False
+            self._caps[row] = self.task.cap(sentence)
             arrays["source"][row] = arrays["target"][row] = self.task.vocabulary.pad
             arrays["source"][row, : len(sentence.tokens)] = sentence.tokens
             arrays["source_length"][row], arrays["target_length"][row] = len(sentence.tokens), 0
@@ -93,7 +102,7 @@ class Core:
         if self._stepper and scorer:
             rewards[live] = self._stepper.pay(scorer, actions)[live]
         eos = task.vocabulary.eos
-        ended = live[(actions[live] == eos) | (lengths[live] == task.max_length)]
+        ended = live[(actions[live] == eos) | (lengths[live] == self._caps[live])]
         if not len(ended):
             return rewards, {}
         paths = [self._path(row) for row in ended]
@@ -117,10 +126,6 @@ class Core:
         mask[self.task.vocabulary.banned] = False
         return mask
 
-    def actions_for(self, text: str) -> Tokens:
-        """The actions that write `text`, ending with the end token."""
-        return self.task.vocabulary.encode([text])[0]
-
     def render(self, row: int, mode: str | None) -> str | None:
         text = f"{self.source(row)}\n> {self.task.vocabulary.decode([self._path(row)])[0]}"
         if mode == "human":
@@ -131,10 +136,28 @@ class Core:
         return self._arrays["target"][row, : self._arrays["target_length"][row, 0]].tolist()
 
     def _checked(self, actions: Any) -> np.ndarray:
-        if not self._sentences[0].tokens:
+        if not self.started:
             raise InputError("call reset before step")
         actions, size = np.asarray(actions).reshape(-1), self.task.vocabulary.size
         integers = actions.dtype.kind in "iu" and len(actions) == len(self.done)
         if not integers or actions.min() < 0 or actions.max() >= size:
             raise InputError(f"expected {len(self.done)} integer action(s) from 0 to {size - 1}")
         return actions.astype(np.int64)
+
+
+class Face:
+    """What every face of the environment offers. SB3's `get_attr` and `env_method` reach these
+    through any wrapper, and in another process too."""
+
+    task: Task
+
+    @property
+    def reward_weights(self) -> dict[str, float]:
+        return dict(self.task.reward.weights)
+
+    def set_weights(self, weights: Mapping[str, float]) -> None:
+        self.task.set_weights(weights)
+
+    def actions_for(self, text: str) -> Tokens:
+        """The actions that write `text`, ending with the end token."""
+        return self.task.vocabulary.encode([text])[0]

@@ -5,20 +5,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nmt_env.rewards.features import TextFunction, call_checked
-from nmt_env.rewards.folder import BUILT_IN, load_reward
-from nmt_env.rewards.learned import LearnedReward
+import numpy as np
+
+from nmt_env.rewards.base import Actions, Reward
+from nmt_env.rewards.features import TextFunction
+from nmt_env.rewards.folder import BUILT_IN
+from nmt_env.rewards.simple import as_reward
 from nmt_env.toolkit.errors import InputError, require_choice
 from nmt_env.toolkit.models.folder import load_network
 from nmt_env.toolkit.models.network import Scorer
+from nmt_env.toolkit.search.decoding import closed, length_cap
+from nmt_env.toolkit.search.paths import score_each_step
 from nmt_env.toolkit.text.corpus import SYNTHETIC, Corpus, format_pair, load_corpus
 from nmt_env.toolkit.text.lines import clean
-from nmt_env.toolkit.text.metrics import sentence_scores, tokenizer_for
 from nmt_env.toolkit.text.vocabulary import Tokens
 
 logger = logging.getLogger(__name__)
-
-METRICS = ("bleu", "chrf")
 
 
 class Sentence(NamedTuple):
@@ -31,20 +33,20 @@ class Task:
     """The options of `gym.make`, `gym.make_vec` and `make_sb3_env`.
 
     Args:
-        reward: a reward folder, any other MODEL (which pays its log-probability), a
-            `LearnedReward`, "bleu", "chrf", or a function from sources and translations to scores.
+        reward: a reward folder, any other MODEL (which pays its log-probability), a `Reward`,
+            "bleu", "chrf", or a function from sources and translations to scores.
         data: what `load_corpus` reads, or a `Corpus`. By default the built-in synthetic corpus.
         pair: the languages, such as "en-de". By default those of the models.
         vocabulary: the MODEL whose tokens are the actions. By default the reward's.
         split: where sources are drawn from. By default `mono` if the corpus has it and the
             reward needs no reference, else `train`.
-        max_length: the most tokens in a source, and the most actions in an episode.
+        max_length: the most tokens in a source, and the most actions in any episode.
         features: the user's own features that the reward was learned with.
     """
 
     def __init__(
         self,
-        reward: str | Path | LearnedReward | TextFunction | None = None,
+        reward: str | Path | Reward | TextFunction | None = None,
         data: str | Path | Corpus | None = None,
         pair: str | None = None,
         vocabulary: str | Path | None = None,
@@ -54,27 +56,29 @@ class Task:
     ) -> None:
         if data is not None and pair is not None and not isinstance(data, Corpus):
             data = load_corpus(data, pair)  # Bad text is refused before any model loads.
-        if isinstance(data, Corpus):
-            pair = pair or data.pair
-        reward = BUILT_IN if reward is None else reward
-        if isinstance(reward, str | Path) and reward not in METRICS:
-            reward = load_reward(reward, pair, features)
-        self.reward: str | LearnedReward | TextFunction = reward  # type: ignore[assignment]
-        self.model: str | Path | None
-        if vocabulary is None and isinstance(reward, LearnedReward):
-            network, self.model = reward.network, reward.folder
-        elif vocabulary is None and isinstance(data, Corpus) and data.name != SYNTHETIC:
+        name = data.name if isinstance(data, Corpus) else data
+        real = name not in (None, SYNTHETIC)
+        if reward is None and real:
+            raise InputError(
+                f"the built-in reward knows only synthetic text: pass reward= for {name}"
+            )
+        self.reward_name = BUILT_IN if reward is None else reward  # as it was given
+        pair = pair or (data.pair if isinstance(data, Corpus) else None)
+        self.reward = as_reward(self.reward_name, pair, features)
+        actions, self.pair = self.reward.actions, pair or self.reward.pair
+        if vocabulary is None and actions is None and real:
             raise InputError("this reward has no vocabulary: pass vocabulary=MODEL for the actions")
-        else:
-            if pair is None and isinstance(reward, LearnedReward):
-                pair = format_pair(reward.network.languages)
-            model = Path(vocabulary or BUILT_IN)
-            network = load_network(vocabulary or BUILT_IN, pair)
-            self.model = model.resolve() if model.exists() else vocabulary
-        self.vocabulary, self.pair = network.vocabulary, format_pair(network.languages)
+        if vocabulary is not None or actions is None:
+            model = vocabulary or BUILT_IN
+            network, path = load_network(model, self.pair), Path(model)
+            actions = Actions(network.vocabulary, path.resolve() if path.exists() else model)
+            self.pair = format_pair(network.languages)
+            if pair is None and self.reward.needs_references:  # Only now is its language known.
+                self.reward = as_reward(self.reward_name, self.pair)
+        self.vocabulary, self.model = actions
         if not 2 <= max_length < self.vocabulary.max_tokens:
             raise InputError(f"max_length must be from 2 to {self.vocabulary.max_tokens - 1}")
-        self.max_length, self._tokenize = max_length, tokenizer_for(network.languages[1])
+        self.max_length = max_length
         if not isinstance(data, Corpus) and (data or self.pair in ("en-de", "de-en")):
             data = load_corpus(data, self.pair)
         self._rows = self._usable_rows(data, split) if isinstance(data, Corpus) else []
@@ -89,25 +93,9 @@ class Task:
     def source(self, index: int) -> str:
         return self._rows[index][0]
 
-    @property
-    def needs_references(self) -> bool:
-        return self.reward in METRICS
-
-    @property
-    def dense_reward(self) -> LearnedReward | None:
-        """The reward if it pays every step, which needs its tokens to be the actions."""
-        reward = self.reward
-        if not isinstance(reward, LearnedReward):
-            return None
-        return reward if reward.vocabulary.fingerprint == self.vocabulary.fingerprint else None
-
-    def step_scorer(self) -> Scorer | None:
-        """The reward of every action in a state, short of `ending`. None if there is none."""
-        return self.dense_reward.scorer() if self.dense_reward else None
-
     def sentence(self, source: str, reference: str | None = None) -> Sentence:
-        if reference is None and self.needs_references:
-            raise InputError(f"the {self.reward} reward needs a reference for each source")
+        if reference is None and self.reward.needs_references:
+            raise InputError("this reward needs a reference for each source")
         (tokens,) = self.vocabulary.encode([source], source=True)
         if len(tokens) > self.max_length:
             raise InputError(
@@ -115,38 +103,35 @@ class Task:
             )
         return Sentence(clean(source), tokens, reference and clean(reference))
 
-    def ending(self, sentences: Sequence[Sentence], paths: Sequence[Tokens]) -> list[float]:
+    def cap(self, sentence: Sentence) -> int:
+        """The most actions in this sentence's episode."""
+        return length_cap(self.vocabulary, sentence.tokens, self.max_length)
+
+    def step_scorer(self) -> Scorer | None:
+        """The reward of every action in a state, short of `ending`. None if there is none."""
+        return self.reward.step_scorer(self.vocabulary)
+
+    def ending(self, sentences: Sequence[Sentence], paths: Sequence[Tokens]) -> np.ndarray:
         """What is paid on the finished text: all of the reward, unless it pays every step."""
         sources, texts = [sentence.source for sentence in sentences], self.vocabulary.decode(paths)
-        if self.dense_reward:
-            return self.dense_reward.ending(sources, texts).tolist()
-        if isinstance(self.reward, LearnedReward):
-            return self.reward.score(sources, texts)
-        if isinstance(self.reward, str):
-            references = [sentence.reference or "" for sentence in sentences]
-            return sentence_scores(self.reward, texts, references, self._tokenize)
-        return call_checked("the reward function", self.reward, sources, texts).tolist()
+        if self.step_scorer():
+            return self.reward.ending(sources, texts)
+        return self.reward.total(sources, texts, [sentence.reference for sentence in sentences])
 
     def score_episodes(
         self, sentences: Sequence[Sentence], paths: Sequence[Tokens]
     ) -> list[list[float]]:
         """What stepping would pay for each action of whole episodes, in one call."""
-        if self.dense_reward is None:
-            endings = zip(paths, self.ending(sentences, paths), strict=True)
-            return [[0.0] * (len(path) - 1) + [end] for path, end in endings]
-        eos = self.vocabulary.eos
-        ended = [path if path[-1] == eos else [*path, eos] for path in paths]
-        rewards = self.dense_reward.step_rewards(
-            [sentence.source for sentence in sentences], [s.tokens for s in sentences], ended
-        )
-        # An episode that the length cap cut off is also paid for the end token.
-        cuts = [len(path) - 1 for path in paths]
-        return [[*row[:cut], sum(row[cut:])] for row, cut in zip(rewards, cuts, strict=True)]
+        steps = [[0.0] * len(path) for path in paths]
+        if scorer := self.step_scorer():
+            whole = [closed(path, self.vocabulary.eos) for path in paths]
+            steps = score_each_step(scorer, [sentence.tokens for sentence in sentences], whole)
+        # The last action is also paid for an end token that the cap stood in for.
+        rows = zip(paths, steps, self.ending(sentences, paths).tolist(), strict=True)
+        return [[*row[: len(path) - 1], sum(row[len(path) - 1 :]) + end] for path, row, end in rows]
 
     def set_weights(self, weights: Mapping[str, float]) -> None:
         """Pay with new sentence-level weights. The reward's folder does not change."""
-        if not isinstance(self.reward, LearnedReward):
-            raise InputError("only a learned reward has weights")
         self.reward = self.reward.with_weights(weights)
 
     def _usable_rows(self, corpus: Corpus, split: str | None) -> list[tuple[str, str | None]]:
@@ -155,7 +140,7 @@ class Task:
             "dev": corpus.dev,
             **corpus.tests,
         }
-        if corpus.mono and not self.needs_references:
+        if corpus.mono and not self.reward.needs_references:
             splits["mono"] = [(source, None) for source in corpus.mono]
         split = split or ("mono" if "mono" in splits else "train")
         require_choice("split", split, splits)
@@ -165,7 +150,8 @@ class Task:
                 return True
             return len(self.vocabulary.encode([source], source=True)[0]) <= self.max_length
 
-        rows = [row for row in splits[split] if fits(row[0])]
-        if skipped := len(splits[split]) - len(rows):
+        given = [row for row in splits[split] if row[0]]
+        rows = [row for row in given if fits(row[0])]
+        if skipped := len(given) - len(rows):
             logger.warning("%s: skipped %d sources over %d tokens", split, skipped, self.max_length)
         return rows

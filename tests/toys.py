@@ -42,8 +42,9 @@ def tiny_network(architecture="recurrent", letters="ab", seed=0, width=16, dtype
 
 
 def every_path(vocabulary, max_length):
+    """Every episode of at most `max_length` actions, closed by the end token."""
     words = range(3, vocabulary.size)
-    return [[*path, 2] for n in range(max_length) for path in product(words, repeat=n)]
+    return [[*path, 2] for n in range(max_length + 1) for path in product(words, repeat=n)]
 
 
 def slow_steps(scorer, source, path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nmt_env.rewards.base import Actions, References, Reward
 from nmt_env.rewards.features import (
     SURFACE,
     TextFunction,
@@ -19,6 +20,7 @@ from nmt_env.toolkit.models.network import Network, Scorer
 from nmt_env.toolkit.search.beam import Hypothesis
 from nmt_env.toolkit.search.paths import score_each_step
 from nmt_env.toolkit.search.translation import Ranker, ranked_translations
+from nmt_env.toolkit.text.corpus import format_pair
 from nmt_env.toolkit.text.lines import clean, require_aligned
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
@@ -28,7 +30,7 @@ TokenScores = dict[str, list[list[float]]]  # by network, then pair, then token
 
 
 @dataclass(frozen=True)
-class LearnedReward:
+class LearnedReward(Reward):
     """Needs no reference. R is comparable only between translations of one source."""
 
     steps: StepScores
@@ -61,6 +63,24 @@ class LearnedReward:
         if unknown := set(weights) - set(self.feature_names):
             raise InputError(f"the reward has no feature named {', '.join(sorted(unknown))}")
         return replace(self, weights={**self.weights, **{k: float(v) for k, v in weights.items()}})
+
+    @property
+    def pair(self) -> str:
+        return format_pair(self.network.languages)
+
+    @property
+    def actions(self) -> Actions:
+        return Actions(self.vocabulary, self.folder)
+
+    def total(self, sources: list[str], targets: list[str], references: References) -> np.ndarray:
+        return np.array(self.score(sources, targets))
+
+    def shares(self, sources: list[str], targets: list[str]) -> dict[str, np.ndarray]:
+        columns = zip(self.feature_names, self.features(sources, targets).T, strict=True)
+        return {name: self.weights.get(name, 0.0) * values for name, values in columns}
+
+    def step_scorer(self, vocabulary: Vocabulary) -> Scorer | None:
+        return self.scorer() if vocabulary.fingerprint == self.vocabulary.fingerprint else None
 
     def scorer(self) -> Scorer:
         """What each step pays, before the sentence-level features."""

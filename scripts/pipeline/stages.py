@@ -12,7 +12,7 @@ from irl.learning import learn_reward
 from irl.refitting import Refitter
 from nmt_env import make_sb3_env
 from nmt_env.rewards.folder import is_reward_folder, load_reward, save_reward
-from nmt_env.task import METRICS
+from nmt_env.rewards.simple import METRICS
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.builtin import BuiltinNetwork
 from nmt_env.toolkit.models.folder import fingerprint, load_network, save_network, write_json

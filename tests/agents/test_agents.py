@@ -40,7 +40,7 @@ def mean_brevity(policy, corpus):
     torch.manual_seed(0)
     network = policy.network
     groups = sample(network.scorer(), network.vocabulary.encode(sides(corpus.dev[:60])[0]), 1)
-    return np.mean(brevity([], network.vocabulary.decode([path for (path,) in groups])))
+    return np.mean(brevity([], network.vocabulary.decode([path for ((path, _),) in groups])))
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_paths
 from tests.toys import Letters, every_path, slow_steps, tiny_network
 
-SOURCE, LENGTH = [3, 4, 2], 4
+SOURCE, LENGTH = [3, 4, 2], 3
 EXACT = RewardConfig(train="last-layer", estimator="exact", max_length=LENGTH)
 BATCH = [(SOURCE, [3, 4, 2]), (SOURCE, [4, 2]), (SOURCE, [3, 3, 4, 2])]
 
@@ -197,7 +197,7 @@ class NoLookahead(Network):
 
 def test_label_bias():
     """Andor et al. (2016): a b c -> A B C and a b e -> A D E, which part before c or e."""
-    config = RewardConfig(scores="raw", estimator="exact", max_length=4, likelihood_weight=0)
+    config = RewardConfig(scores="raw", estimator="exact", max_length=3, likelihood_weight=0)
     encode = NoLookahead().vocabulary.encode
     batch = list(zip(encode(["a b c", "a b e"]), encode(["A B C", "A D E"]), strict=True))
 
@@ -209,7 +209,7 @@ def test_label_bias():
     steps = new_step_scores(NoLookahead(), config)
     optimise([steps.network.weight], lambda: global_loss(steps, batch, config)[0], iterations=20)
     assert sum(math.exp(-global_loss(steps, [pair], config)[0].item()) for pair in batch) > 1.99
-    best = [paths[0].tokens for paths in n_best([steps.scorer()], [s for s, _ in batch], 50, 4)]
+    best = [paths[0].tokens for paths in n_best([steps.scorer()], [s for s, _ in batch], 50, 3)]
     assert best == [gold for _, gold in batch]
 
 

@@ -23,9 +23,10 @@ if __name__ == "__main__":
     record = {}
 
     def recording(self, factor):
-        step(self, factor)
+        figures = step(self, factor)
         record.setdefault("first", self.state_dict()["parts"][0]["state"][0]["exp_avg"].clone())
         record["last"] = [parameter.detach().clone() for parameter in self._parameters]
+        return figures
 
     optimiser.Optimiser.step = recording
     for name in names:

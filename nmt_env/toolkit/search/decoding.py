@@ -8,14 +8,23 @@ from torch import Tensor
 
 from nmt_env.toolkit.fast.kernels import Places, few_shapes
 from nmt_env.toolkit.models.network import Scorer, State
-from nmt_env.toolkit.text.vocabulary import Tokens
+from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 GPU_CHECK_INTERVAL = 8  # steps between looks at which sources are done: each look waits for the GPU
 
 
-def length_cap(source: Tokens, most: int) -> int:
-    """The longest path searched for, end token included."""
-    return min(most, 3 * len(source) + 10)
+def length_cap(vocabulary: Vocabulary, source: Tokens, max_length: int | None = None) -> int:
+    """The most actions in an episode, for searching, sampling and stepping alike.
+
+    The episode ends with that action, whichever it is. It is then scored as if the end token
+    followed, but that token is no action: nothing chose it.
+    """
+    return min(3 * len(source) + 10, max_length or vocabulary.max_tokens, vocabulary.max_tokens - 1)
+
+
+def closed(actions: Tokens, eos: int) -> Tokens:
+    """An episode's actions, with the end token added if the cap ended it."""
+    return actions if actions[-1:] == [eos] else [*actions, eos]
 
 
 class Decoding:
@@ -36,8 +45,8 @@ class Decoding:
     ) -> None:
         network = scorers[0].network
         self.eos, self.device = network.vocabulary.eos, network.device
-        most = min(max_length or network.vocabulary.max_tokens, network.vocabulary.max_tokens)
-        caps = [length_cap(source, most) for source in sources]
+        # The step after the last action can only write the end token.
+        caps = [length_cap(network.vocabulary, source, max_length) + 1 for source in sources]
         self.max_steps, self._first_cap = max(caps), min(caps)
         self.active = torch.arange(len(sources), device=self.device)  # (B,) the sources left
         self._caps = torch.tensor(caps, device=self.device)
@@ -49,7 +58,7 @@ class Decoding:
         self._skips = self.device.type == "cpu" and all(s.network.reads_places for s in scorers)
 
     def scores(self) -> Tensor:
-        """(N, V) scores of the next action. At its cap a prefix can only end."""
+        """(N, V) scores of the next action. Past its cap a prefix can only end."""
         total = None
         for index, scorer in enumerate(self._scorers):
             state = replace(self._states[index], places=self._places)

@@ -1,20 +1,17 @@
-"""The training loop of pretraining and of reward learning."""
+"""The one training driver: budget, checkpoints, selection on dev, and logs."""
 
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.checkpoint import Checkpoint
 from nmt_env.toolkit.training.logs import Log, percent_bar
-from nmt_env.toolkit.training.optimiser import Optimiser, schedule
 from nmt_env.toolkit.training.selection import Best, Evaluation
-
-LOG_INTERVAL = 10  # steps
 
 
 @dataclass(frozen=True)
@@ -37,67 +34,80 @@ class Budget:
     def progress(self, step: int) -> float:
         """The fraction used. All processes get the same answer."""
         if self._minutes is None:
-            return step / self._steps if self._steps else 1.0
-        return ranks.gather(self.seconds)[0] / (60 * self._minutes) if self._minutes else 1.0
+            return min(1.0, step / self._steps) if self._steps else 1.0
+        seconds = ranks.gather(self.seconds)[0]
+        return min(1.0, seconds / (60 * self._minutes)) if self._minutes else 1.0
 
 
-def fit(
-    module: nn.Module,
-    optimiser: Optimiser,
-    loss_at: Callable[[int, float], tuple[Tensor | None, dict[str, float]]],
-    evaluate: Callable[[], Evaluation],
-    *,
-    budget: Budget,
-    evaluations: int,
-    seed: int,
-    workspace: Workspace,
-    judge_start: bool = False,
+class Job(ABC):
+    """Some training, one step at a time."""
+
+    module: nn.Module  # is left as it was at its best on dev
+    stopped = False  # set it to end before the budget does
+
+    @abstractmethod
+    def update(self, step: int, progress: float, log: Log) -> None: ...
+
+    @abstractmethod
+    def evaluate(self) -> Evaluation:
+        """Every process calls this, and must get the same answer."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """All that `load` needs to carry on exactly: tensors and plain values."""
+
+    @abstractmethod
+    def load(self, state: dict[str, Any]) -> None: ...
+
+    def prepare(self, progress: float, log: Log) -> None:  # noqa: B027
+        """Work that is not charged to the budget, before each update and its evaluation."""
+
+    def clock(self, step: int) -> int:
+        """The horizontal axis of the logs."""
+        return step
+
+
+def drive(
+    job: Job, budget: Budget, workspace: Workspace, *, evaluations: int, judge_start: bool
 ) -> Best:
-    """Train `module`, from its checkpoint if there is one, and leave it at its best on dev.
+    """Train, from the checkpoint if there is one.
 
     Args:
-        loss_at: (step, progress) -> this process's share of the loss, and figures to log.
-        judge_start: whether the untrained module may be the best.
+        judge_start: whether the module as it was given may be the best.
     """
     checkpoint = Checkpoint(workspace.checkpoint)
     step, best, saved = 0, Best(), checkpoint.load()
     if saved:
-        module.load_state_dict(saved["module"])
-        optimiser.load_state_dict(saved["optimiser"])
+        job.load(saved)
         step, best, budget.seconds = saved["step"], Best(**saved["best"]), saved["seconds"]
-    log = Log(workspace.tensorboard, step if saved else None)
+    log = Log(workspace.tensorboard, job.clock(step) if saved else None)
     bar = percent_bar(workspace.name, workspace.row)
 
     def state() -> dict[str, Any]:
         log.flush()
-        parts = {"module": module.state_dict(), "optimiser": optimiser.state_dict()}
-        return {**parts, "step": step, "best": vars(best), "seconds": budget.seconds}
+        return {**job.state(), "step": step, "best": vars(best), "seconds": budget.seconds}
 
     def judge() -> None:
-        module.eval()
-        evaluation = ranks.from_writer(evaluate)
-        best.offer(module, evaluation, step)
-        log.scalars(evaluation.scores, step, "dev/")
+        job.module.eval()
+        evaluation, now = job.evaluate(), job.clock(step)
+        best.offer(job.module, evaluation, now)
+        log.scalars(evaluation.scores, now, "dev/")
         if evaluation.samples:
-            log.text("dev/samples", evaluation.samples, step)
+            log.text("dev/samples", evaluation.samples, now)
         bar.set_postfix(evaluation.scores, refresh=False)
 
     try:
+        progress = budget.progress(step)
+        job.prepare(progress, log)
         if judge_start and not saved:
             judge()
-        progress = budget.progress(step)
-        while progress < 1:
+        while progress < 1 and not job.stopped:
             started = time.perf_counter()
-            ranks.reseed(seed, step)
-            loss, figures = loss_at(step, progress)
-            if loss is not None:
-                loss.backward()
-            optimiser.step(schedule(progress))
+            job.update(step, progress, log)
             step += 1
             budget.seconds += time.perf_counter() - started
-            if step % LOG_INTERVAL == 1:
-                log.scalars(figures, step, "train/")
-            before, progress = progress, min(1.0, budget.progress(step))
+            before, progress = progress, budget.progress(step)
+            job.prepare(progress, log)
             if int(progress * evaluations) > int(before * evaluations):
                 judge()
             bar.update(progress - bar.n)
@@ -106,5 +116,5 @@ def fit(
     finally:
         bar.close()
         log.close()
-    best.restore(module.eval())
+    best.restore(job.module.eval())
     return best

@@ -101,10 +101,11 @@ class Optimiser:
             self._parts.append(_Muon(hidden, rate, weight_decay))
         self._rates = [group["lr"] for group in self._groups()]
 
-    def step(self, factor: float = 1.0) -> None:
-        """Apply the gradients at `factor` times the rates, and clear them."""
+    def step(self, factor: float = 1.0) -> dict[str, float]:
+        """Apply the gradients at `factor` times the rates, and clear them. Returns what to log."""
         ranks.sum_gradients(self._parameters)
-        if not nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True).isfinite():
+        norm = nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True)
+        if not norm.isfinite():
             raise TrainingError("the loss is not finite; training stopped before that update")
         for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * factor
@@ -112,6 +113,7 @@ class Optimiser:
             part.step()
             part.zero_grad()
         release_freed_memory()
+        return {"gradient_norm": norm.item(), "learning_rate": self._rates[0] * factor}
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self._parts]}

@@ -15,9 +15,10 @@ from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.config import PretrainConfig
 from nmt_env.toolkit.training.examples import BatchStream, Example, training_examples
 from nmt_env.toolkit.training.likelihood import pairs_nll
-from nmt_env.toolkit.training.loop import Budget, Workspace, fit
+from nmt_env.toolkit.training.loop import Budget, Workspace, drive
 from nmt_env.toolkit.training.optimiser import Optimiser
 from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
+from nmt_env.toolkit.training.supervised import Supervised
 
 LENGTH_PENALTIES = (1.0, 0.6, 0.8, 1.2, 1.5)  # the first wins a tie
 
@@ -83,13 +84,9 @@ def train_locally(
     assert config.batch_size and config.epochs is not None, "call sized_for first"
     batches = BatchStream(examples, config.batch_size, config.seed)
 
-    def loss_at(step: int, progress: float) -> tuple[Tensor | None, dict[str, float]]:
-        batch = batches[step]
-        if not (share := ranks.shard(batch)):
-            return None, {}
+    def loss(examples: list[Example], progress: float) -> tuple[Tensor, dict[str, float]]:
         with mixed_precision(network.device):
-            loss = pairs_nll(network.train(), share) / sum(len(target) for _, target in batch)
-        return loss, {"loss": loss.item() * ranks.count()}
+            return pairs_nll(network.train(), examples), {}
 
     def evaluate() -> Evaluation:
         if isinstance(dev, DevSet):
@@ -99,17 +96,10 @@ def train_locally(
             loss = -sum(score_paths(network.scorer(), sources, targets)) / sum(map(len, targets))
         return Evaluation({"loss": loss}, -loss)
 
-    return fit(
-        network,
-        Optimiser(network, config.learning_rate),
-        loss_at,
-        evaluate,
-        budget=Budget(round(config.epochs * batches.per_epoch), config.minutes),
-        evaluations=6,
-        seed=config.seed,
-        workspace=workspace,
-        judge_start=judge_start,
-    )
+    optimiser = Optimiser(network, config.learning_rate)
+    job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
+    budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
+    return drive(job, budget, workspace, evaluations=6, judge_start=judge_start)
 
 
 def tune_length_penalty(network: Network, dev: DevSet, beam: int = BEAM) -> float:

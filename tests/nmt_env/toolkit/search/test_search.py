@@ -39,8 +39,8 @@ def test_a_wide_beam_gives_the_enumerated_z_and_no_fillers(architecture, bonus):
 
 def slow_beam(scorer, source, width, max_length):
     live, finished = [[]], []
-    for step in range(max_length):
-        actions = [2] if step == max_length - 1 else [2, 3, 4, 5]
+    for step in range(max_length + 1):
+        actions = [2] if step == max_length else [2, 3, 4, 5]
         grown = [[*path, action] for path in live for action in actions]
         scores = score_paths(scorer, [source] * len(grown), grown)
         kept = [path for _, path in sorted(zip(scores, grown, strict=True), reverse=True)]
@@ -100,13 +100,14 @@ def test_the_best_extensions_are_those_of_a_full_sort(size, width):
 
 def test_samples_follow_the_model():
     scorer = tiny_network("transformer").scorer(temperature=0.7)
-    for source, paths in zip(SOURCES, sample(scorer, SOURCES, 4000, max_length=3), strict=True):
-        counts = Counter(map(tuple, paths))
-        for path in every_path(scorer.network.vocabulary, 3):
-            probability = (
-                slow_steps(scorer, source, path)[:2].sum().exp().item()
-            )  # then it must end
-            assert counts[tuple(path)] / 4000 == pytest.approx(probability, abs=0.03)
+    for source, samples in zip(SOURCES, sample(scorer, SOURCES, 4000, max_length=2), strict=True):
+        counts = Counter(tuple(actions) for actions, _ in samples)
+        reported = {tuple(actions): log_prob for actions, log_prob in samples}
+        for path in every_path(scorer.network.vocabulary, 2):
+            actions = tuple(path[:2])  # An end token after the cap is not drawn.
+            log_prob = slow_steps(scorer, source, actions).sum().item()
+            assert counts[actions] / 4000 == pytest.approx(math.exp(log_prob), abs=0.03)
+            assert reported.get(actions, log_prob) == pytest.approx(log_prob, abs=1e-5)
 
 
 @pytest.mark.parametrize("architecture", ["recurrent", "transformer"])
@@ -121,7 +122,7 @@ def test_samples_that_end_at_different_steps_keep_their_own_states(architecture,
     scorer = tiny_network(architecture, "abcdefgh").scorer()
     batch = [[3 + i % 8, 3 + i // 8, 4, 2] for i in range(24)]
     for (greedy,), paths in zip(n_best([scorer], batch, 1), sample(scorer, batch, 5), strict=True):
-        assert all(path[:-1] == greedy.tokens[: len(path) - 1] for path in paths)
+        assert all(path[:-1] == greedy.tokens[: len(path) - 1] for path, _ in paths)
 
 
 def test_blank_lines_stay_blank_and_long_ones_are_refused(reward):
