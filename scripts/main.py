@@ -7,9 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from nmt_env.toolkit.errors import InputError, TrainingError
+from nmt_env.toolkit.models import process
 
 COMMANDS = (
     *("run", "pretrain", "learn-reward", "train-agent"),
@@ -22,17 +23,31 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> NoReturn:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(parser.prog, version("nmt-irl"))
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="nmt-irl",
         description="Learn a translation reward from references, and train translators against it.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = import_module(f".commands.{name.replace('-', '_')}", __package__)
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
+        command.add_argument(
+            "--device", choices=process.DEVICES, help="(default: cuda if there is one, else cpu)"
+        )
         command.set_defaults(command=module.main)
     return parser
 
@@ -43,12 +58,22 @@ def configure_logging() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
 
+def prepare_process() -> None:
+    """For a process that is ours: a command, or a worker that it spawned."""
+    configure_logging()
+    process.keep_freed_memory()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(arguments)
-    configure_logging()
+    prepare_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     try:
+        if sys.stdout is None:
+            raise InputError("standard output is closed")
+        if args.device:
+            _choose_device(args.device)
         args.command(args)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has had enough, as `head` does.
@@ -57,6 +82,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (InputError, TrainingError, OSError) as error:
         print(f"nmt-irl: error: {error}", file=sys.stderr)
         sys.exit(1)
+    except (MemoryError, RuntimeError) as error:
+        if not process.is_out_of_memory(error):
+            raise
+        advice = "try a smaller batch size, beam or model"
+        print(f"nmt-irl: error: out of memory; {advice}", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         print("nmt-irl: interrupted; the same command carries on any training", file=sys.stderr)
         sys.exit(130)
+
+
+def _choose_device(kind: str) -> None:
+    from nmt_env.toolkit.models.hardware import default_device
+
+    os.environ[process.DEVICE_VARIABLE] = kind
+    default_device()  # A device that is missing is refused before any work.

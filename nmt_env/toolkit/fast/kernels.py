@@ -14,10 +14,30 @@ from torch import Tensor, nn
 from nmt_env.toolkit.models.hardware import compute_dtype
 
 MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
-_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _SMALL = 1 << 20  # multiplications below which calling oneDNN costs more than it saves
 _NOISE = 1 << 22
 _packed: ContextVar[dict[tuple[Tensor, torch.dtype], Tensor | None]] = ContextVar("packed")
+
+
+@cache
+def _onednn_works() -> bool:
+    """torch's oneDNN operators are private, so any release may change them: try them once."""
+    if platform.machine() not in ("x86_64", "AMD64"):
+        return False
+    x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+    try:
+        products = [_onednn_linear(x, weight) for weight in (x, _pack(x))]
+        return all(product.tolist() == [[5, 14], [14, 50]] for product in products)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 256)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -26,7 +46,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     On x86 this runs on oneDNN in float32 too, which beats torch's default of MKL on AMD.
     """
     rows = x.numel() // x.shape[-1]
-    if not (_ONEDNN and x.is_cpu) or x.dtype == torch.float64 or rows * weight.numel() < _SMALL:
+    small = rows * weight.numel() < _SMALL
+    if small or not x.is_cpu or x.dtype == torch.float64 or not _onednn_works():
         return F.linear(x, weight, bias)
     tracked = torch.is_grad_enabled()
     flat = x.reshape(rows, -1)
@@ -63,7 +84,7 @@ def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | None:
     if key not in known:
         known[key] = None
     elif known[key] is None:
-        known[key] = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 256)
+        known[key] = _pack(weight.to(dtype))
     return known[key]
 
 
@@ -73,10 +94,6 @@ def few_shapes(count: int, bits: int = 4) -> int:
     Its cache of them is no cure: each holds about 0.5 MB.
     """
     return count + -count % (1 << max(0, count.bit_length() - bits))
-
-
-def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 class _OneDnnProduct(torch.autograd.Function):
@@ -94,7 +111,7 @@ class _OneDnnProduct(torch.autograd.Function):
 
 def transposed_product(a: Tensor, b: Tensor) -> Tensor:
     """a^T b, without a gradient: (N, A), (N, B) -> (A, B)."""
-    if not (_ONEDNN and a.is_cpu and a.dtype == torch.float32):
+    if not (a.is_cpu and a.dtype == torch.float32 and _onednn_works()):
         return a.T @ b
     # oneDNN copies its first operand when that is transposed, so put the narrower one there.
     return _onednn_linear(a.T, b.T) if a.shape[1] <= b.shape[1] else _onednn_linear(b.T, a.T).T
@@ -170,8 +187,8 @@ def append(cache: Tensor | None, new: Tensor, past: int) -> Tensor:
 def attention_operand(x: Tensor) -> Tensor:
     """Dense within each head, and on a CPU without gradients in float32: decoding meets a new
     shape at every step, and oneDNN would compile and keep a bfloat16 kernel for each."""
-    widen = x.is_cpu and x.dtype == torch.bfloat16 and not torch.is_grad_enabled()
-    x = x.to(torch.float32, memory_format=torch.contiguous_format) if widen else x
+    narrow = x.is_cpu and x.dtype == torch.bfloat16 and not torch.is_grad_enabled()
+    x = x.to(torch.float32, memory_format=torch.contiguous_format) if narrow else x
     dense = x.stride()[2:] == (x.shape[3], 1) and x.stride(0) == x.shape[1] * x.stride(1)
     return x if dense else x.contiguous()
 
@@ -198,6 +215,11 @@ class _Similarity(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         q, k = ctx.saved_tensors
         return grad @ k, grad.mT @ q
+
+
+def widen(x: Tensor) -> Tensor:
+    """In at least float32."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -15,12 +16,18 @@ from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.builtin import WEIGHTS, BuiltinNetwork, NetworkConfig
 from nmt_env.toolkit.models.hardware import default_device
 from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.models.process import is_out_of_memory
 from nmt_env.toolkit.text.corpus import format_pair, parse_pair
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 
 FORMAT = 3
 CONFIG = "config.json"
 HUGGING_FACE = "huggingface"  # an architecture, and the sub-folder that holds its files
+# RuntimeError covers the RecursionError of deeply nested JSON.
+_DAMAGE = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError),
+    *(ArithmeticError, RuntimeError, SafetensorError),
+)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -47,7 +54,9 @@ def reading(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+    except _DAMAGE as error:
+        if is_out_of_memory(error):
+            raise
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"{folder} is damaged: {type(error).__name__}: {cause}") from None
 
@@ -58,7 +67,11 @@ def read_config(name: str | Path) -> dict[str, Any] | None:
     if not folder.exists():
         return None
     if not (folder / CONFIG).is_file():
-        raise InputError(f"{folder} is not a finished model or reward folder: it has no {CONFIG}")
+        inside = ", ".join(str(path.parent) for path in sorted(folder.glob(f"*/{CONFIG}"))[:8])
+        raise InputError(
+            f"{folder} is not a finished model or reward folder: it has no {CONFIG}"
+            + (f". Name one of {inside}" if inside else "")
+        )
     with reading(folder):
         config = json.loads((folder / CONFIG).read_bytes())
         if "model_type" in config:
@@ -69,6 +82,20 @@ def read_config(name: str | Path) -> dict[str, Any] | None:
                 f"this release reads up to {FORMAT}. Upgrade nmt-irl"
             )
     return config
+
+
+def within_run(name: str | Path, part: str) -> str | Path:
+    """A run's folder stands for its `part`: `policy` or `reward`. Other names stay as they are."""
+    folder = Path(name)
+    is_run = not (folder / CONFIG).exists() and (folder / part / CONFIG).is_file()
+    return folder / part if is_run else name
+
+
+def require_finite(module: torch.nn.Module, problem: str) -> None:
+    """Refuse weights with NaN or infinity in them. `problem` opens the message."""
+    for name, weight in module.named_parameters():
+        if not weight.detach().sum().isfinite():
+            raise InputError(f"{problem}: the weights in {name} are not finite")
 
 
 def fingerprint(name: str | Path) -> str:
@@ -82,6 +109,7 @@ def fingerprint(name: str | Path) -> str:
 
 def save_network(network: Network, folder: str | Path, **extra: Any) -> None:
     """Write a model folder. The config goes last: it marks the folder as whole."""
+    require_finite(network, f"nothing was saved in {folder}")
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     network.vocabulary.save(folder)
@@ -101,9 +129,17 @@ def save_network(network: Network, folder: str | Path, **extra: Any) -> None:
 
 def load_network(name: str | Path, pair: str | None = None) -> Network:
     """The network of a model folder, a reward folder, or a Hugging Face name or folder."""
-    config, folder = read_config(name), Path(name)
-    if config is None:
-        return _load_hugging_face(str(name), pair).to(default_device())
+    config = read_config(name)
+    with torch.random.fork_rng(devices=[]):  # Building layers draws from the user's generator.
+        if config is None:
+            network = _load_hugging_face(str(name), pair)
+        else:
+            network = _load_folder(Path(name), config, pair)
+    require_finite(network, f"cannot use {name}")
+    return network.to(default_device())
+
+
+def _load_folder(folder: Path, config: dict[str, Any], pair: str | None) -> Network:
     with reading(folder):
         languages = parse_pair(config["pair"])
         if pair is not None and parse_pair(pair) != languages:
@@ -118,7 +154,7 @@ def load_network(name: str | Path, pair: str | None = None) -> Network:
             network = BuiltinNetwork(NetworkConfig(**config["network"]), vocabulary, languages)
             network.load_state_dict(load_file(folder / WEIGHTS))
         network.length_penalty = float(config["length_penalty"])
-    return network.to(default_device())
+    return network
 
 
 def _load_hugging_face(name: str, pair: str | None) -> Network:

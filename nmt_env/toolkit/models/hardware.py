@@ -1,21 +1,36 @@
-"""Which device and precision to compute in."""
+"""Which device and precision to compute in, and how much memory there is."""
 
-import ctypes
 import os
-import platform
-import time
-from functools import cache, lru_cache
+from functools import cache
 
 import torch
 
-RELEASE_INTERVAL = 10.0  # seconds
+from nmt_env.toolkit.errors import InputError, require_choice
+from nmt_env.toolkit.models.process import DEVICE_VARIABLE, DEVICES
+from nmt_env.toolkit.models.process import release_freed_memory as release_freed_memory
 
 
 def default_device() -> torch.device:
-    """This process's GPU if there is one, else the CPU."""
-    if torch.cuda.is_available():
+    """The one that `NMT_IRL_DEVICE` names; else this process's CUDA GPU if any; else the CPU."""
+    kind = os.environ.get(DEVICE_VARIABLE) or ("cuda" if torch.cuda.is_available() else "cpu")
+    require_choice(DEVICE_VARIABLE, kind, DEVICES)
+    if not getattr(torch, kind).is_available():
+        raise InputError(f"torch {torch.__version__} finds no {kind} device here")
+    if kind == "cuda":
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cpu")
+    return torch.device(kind)
+
+
+def free_memory(device: torch.device) -> float:
+    """Bytes. For a CPU this is all of its memory, so that batches, and so results, repeat."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return float("inf")
 
 
 @cache
@@ -23,6 +38,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it and `NMT_IRL_FLOAT32` is not set. Emulation is slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device.type == "mps":
+        native = False
     else:
         capabilities = torch.cpu.get_capabilities()
         native = bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
@@ -39,30 +56,3 @@ def compute_dtype(tensor: torch.Tensor) -> torch.dtype:
     kind = tensor.device.type
     cast = torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
     return torch.get_autocast_dtype(kind) if cast else tensor.dtype
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc returning each large tensor to the kernel, which then faults it in again."""
-    if libc := _glibc():
-        trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(trim_threshold, 1 << 29)
-        libc.mallopt(mmap_threshold, 1 << 26)
-
-
-def release_freed_memory() -> None:
-    """Give back what was kept, so that one long batch does not set the size of the process.
-
-    Loops call this as often as they like. It acts once in each `RELEASE_INTERVAL`.
-    """
-    _release(int(time.monotonic() / RELEASE_INTERVAL))
-
-
-@lru_cache(maxsize=1)
-def _release(period: int) -> None:
-    if libc := _glibc():
-        libc.malloc_trim(0)
-
-
-@cache
-def _glibc() -> ctypes.CDLL | None:
-    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

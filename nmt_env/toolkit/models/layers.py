@@ -16,7 +16,7 @@ from nmt_env.toolkit.fast.kernels import (
     merge_heads,
     split_heads,
 )
-from nmt_env.toolkit.models.network import widen
+from nmt_env.toolkit.fast.lstm import one_step
 
 
 class Linear(nn.Linear):
@@ -112,17 +112,7 @@ class CausalLSTM(nn.Module):
 
     def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
         if cache and x.is_cpu and x.shape[1] == 1 and not torch.is_grad_enabled():
-            h, c = self._one_step(x[:, 0], *cache)
+            h, c = one_step(self.lstm, x[:, 0], *cache)
             return h[:, None].to(x.dtype), [h, c]
         y, (h, c) = self.lstm(x, (cache[0][None], cache[1][None]) if cache else None)
         return y, [h[0], c[0]]
-
-    def _one_step(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-        """The fused kernel would lay its weights out again for each step."""
-        ((input_weight, state_weight, input_bias, state_bias),) = self.lstm.all_weights
-        gates = widen(linear(x, input_weight, input_bias)).add_(linear(h, state_weight, state_bias))
-        enter, forget, new, leave = gates.chunk(4, dim=-1)
-        new.mul_(2)  # tanh z = 2 sigmoid(2 z) - 1, so one pass serves all four gates.
-        gates.sigmoid_()
-        c = torch.addcmul(forget * c, enter, new.mul_(2).sub_(1))
-        return leave * c.mul(2).sigmoid_().mul_(2).sub_(1), c

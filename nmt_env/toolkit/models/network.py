@@ -15,11 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmt_env.toolkit.fast.kernels import Places, dropout, linear
-from nmt_env.toolkit.models.hardware import keep_freed_memory
+from nmt_env.toolkit.fast.kernels import Places, dropout, linear, widen
+from nmt_env.toolkit.fast.log_probs import BANNED_LOGIT, ChosenLogProbs
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
-
-BANNED_LOGIT = -100.0  # probability zero in float32, yet a finite reward
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,6 @@ class Network(nn.Module, ABC):
 
     def __init__(self, vocabulary: Vocabulary, languages: tuple[str, str], bos: int) -> None:
         super().__init__()
-        keep_freed_memory()
         self.vocabulary = vocabulary
         self.languages = languages
         self.bos = bos  # the decoder's first input
@@ -103,7 +100,7 @@ class Network(nn.Module, ABC):
     ) -> Tensor:
         """`log_probs(hidden)[rows, actions]`, in one table that is also its gradient's."""
         logits = self._project(hidden, temperature)
-        return _ChosenLogProbs.apply(logits, self.banned, rows, actions)
+        return ChosenLogProbs.apply(logits, self.banned, rows, actions)
 
     def scorer(self, temperature: float = 1.0) -> "Scorer":
         return Scorer(
@@ -131,28 +128,6 @@ class Scorer(NamedTuple):
         if self.shortcut:
             return self.shortcut(hidden, rows, actions)
         return self.head(hidden)[rows, actions]
-
-
-class _ChosenLogProbs(torch.autograd.Function):
-    """d log p(a) / dz = onehot(a) - p. Both passes overwrite the (U, V) logits z."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, banned: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
-        table = logits.detach().index_fill_(-1, banned, BANNED_LOGIT)
-        ctx.save_for_backward(torch.log_softmax(table, -1, out=table), banned, rows, actions)
-        return widen(table[rows, actions])
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        table, banned, rows, actions = ctx.saved_tensors
-        total = grad.new_zeros(len(table)).index_add_(0, rows, grad)
-        table.exp_().mul_(-total[:, None].to(table.dtype))
-        table.index_put_((rows, actions), grad.to(table.dtype), accumulate=True)
-        return table.index_fill_(-1, banned, 0), None, None, None
-
-
-def widen(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def pad(rows: Sequence[Sequence[int]], fill: int, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -4,17 +4,32 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import torch
 
 from nmt_env.toolkit.fast.kernels import constant_weights
-from nmt_env.toolkit.models.hardware import release_freed_memory
+from nmt_env.toolkit.models.hardware import free_memory
+from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.models.process import is_out_of_memory, release_freed_memory
 
 T = TypeVar("T")
 
 MAX_THREADS = 8  # Beyond this, Python threads would mostly wait for the interpreter.
+
+
+def rows_that_fit(network: Network, wanted: int, positions: int = 1) -> int:
+    """`wanted`, halved until a batch's scores over the vocabulary take half of the free memory.
+
+    Args:
+        positions: how many of each row's steps are scored at once: 1 in search and sampling.
+    """
+    row = 4 * 3 * positions * network.vocabulary.size  # bytes, in three float32 tables
+    room = free_memory(network.device) / 2
+    while wanted > 1 and wanted * row > room:
+        wanted //= 2
+    return wanted
 
 
 def length_batches(
@@ -43,7 +58,7 @@ def map_by_length(
 ) -> list[T]:
     """Call `function` on batches of indices, and return its results in the original order.
 
-    `function` must change no weights.
+    `function` must change no weights. A batch that runs out of memory is tried again in halves.
 
     Args:
         threaded: give each CPU thread batches of its own, which beats splitting each small
@@ -51,7 +66,7 @@ def map_by_length(
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
     batches = length_batches(order, lengths, most_items, most_tokens)
-    threads = torch.get_num_threads()
+    threads, function = torch.get_num_threads(), partial(_within_memory, function)
     with constant_weights():
         if threaded and 1 < threads <= min(MAX_THREADS, len(batches) // 2):
             outputs = _map_on_threads(function, batches[::-1], threads)[::-1]  # the longest first
@@ -60,6 +75,16 @@ def map_by_length(
     release_freed_memory()
     results = dict(zip(order, (result for output in outputs for result in output), strict=True))
     return [results[index] for index in range(len(lengths))]
+
+
+def _within_memory(function: Callable[[list[int]], Sequence[T]], batch: list[int]) -> Sequence[T]:
+    try:
+        return function(batch)
+    except (RuntimeError, MemoryError) as error:
+        if len(batch) == 1 or not is_out_of_memory(error):
+            raise
+    half = len(batch) // 2  # Outside `except`, whose traceback would keep the tensors alive.
+    return [*_within_memory(function, batch[:half]), *_within_memory(function, batch[half:])]
 
 
 def _map_on_threads(

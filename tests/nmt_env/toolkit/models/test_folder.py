@@ -1,12 +1,14 @@
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 from irl import filter_scores
-from nmt_env import load_network, load_reward, save_reward, translate
+from nmt_env import load_network, load_reward, save_network, save_reward, translate
 from nmt_env.toolkit.errors import InputError
 
 FORMAT_1 = Path(__file__).parents[3] / "format_1"
@@ -53,6 +55,45 @@ def test_a_newer_format_says_so(reward_copy):
     (reward_copy / "config.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="newer format 99"):
         load_network(reward_copy)
+
+
+@pytest.mark.parametrize("text", ["[" * 20_000, '{"a":' * 20_000, "[]", "3", '{"format": "3"}'])
+def test_a_config_of_the_wrong_shape_is_damage(reward_copy, text):
+    (reward_copy / "config.json").write_text(text)
+    with pytest.raises(InputError, match="damaged"):
+        load_network(reward_copy)
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_weights_that_are_not_finite_never_replace_good_ones(reward_copy, value):
+    network = load_network(reward_copy)
+    network.output_bias.data[7] = value
+    with pytest.raises(InputError, match="nothing was saved.*output_bias"):
+        save_network(network, reward_copy)
+    assert load_network(reward_copy).output_bias.isfinite().all()
+
+
+def test_a_folder_of_models_names_them(reward_copy):
+    with pytest.raises(InputError, match=f"Name one of .*{reward_copy.name}"):
+        load_network(reward_copy.parent)
+
+
+UNDISTURBED = """
+import random, numpy, torch
+def states():
+    return random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+before = states()
+import gymnasium, nmt_env
+from nmt_env.toolkit.models import process
+nmt_env.load_reward()
+gymnasium.make("Translate-v0")
+assert states() == before
+assert process._glibc.cache_info().misses == 0, "the allocator was touched"
+"""
+
+
+def test_loading_leaves_the_users_process_as_it_was():
+    subprocess.run([sys.executable, "-c", UNDISTURBED], check=True)
 
 
 def test_another_language_pair_is_refused(reward_copy):

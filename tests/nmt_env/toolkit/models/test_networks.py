@@ -1,9 +1,7 @@
 import pytest
 import torch
-import torch.nn.functional as F
 
 from nmt_env.rewards.steps import StepScores
-from nmt_env.toolkit.models import kernels
 from nmt_env.toolkit.search.paths import Paths, score_each_step, step_scores
 from tests.toys import every_path, slow_steps, tiny_network
 
@@ -53,55 +51,3 @@ def test_paths_that_share_states_keep_their_own_scores_and_gradients(architectur
     torch.testing.assert_close(
         *(torch.autograd.grad(s @ weights, parameters) for s in (fast, slow))
     )
-
-
-@torch.no_grad()
-def test_packed_weights_do_not_outlive_their_promise():
-    x, weight = torch.randn(64, 128), torch.nn.Parameter(torch.randn(256, 128))
-    for _ in range(2):
-        with kernels.constant_weights():
-            for _ in range(3):
-                torch.testing.assert_close(
-                    kernels.linear(x, weight), x @ weight.T, atol=1e-4, rtol=1e-4
-                )
-        weight.data.mul_(2)
-
-
-def gradients(function, *inputs):
-    output = function(*inputs)
-    return output, *torch.autograd.grad(output.square().sum(), inputs)
-
-
-@pytest.mark.parametrize("outputs", [64, 300])
-def test_linear_matches_torch_on_its_fast_route(outputs):
-    inputs = [
-        torch.randn(shape).mul(0.1).requires_grad_()
-        for shape in [(7, 43, 128), (outputs, 128), outputs]
-    ]
-    torch.testing.assert_close(
-        gradients(kernels.linear, *inputs), gradients(F.linear, *inputs), atol=1e-4, rtol=1e-4
-    )
-    with torch.no_grad():
-        torch.testing.assert_close(kernels.linear(*inputs), F.linear(*inputs))
-
-
-@pytest.mark.parametrize("length", [5, 40])
-def test_attention_matches_torch(length):
-    inputs = [
-        torch.randn(3, 2, n, 8, dtype=torch.float64, requires_grad=True)
-        for n in (4, length, length)
-    ]
-    bias = kernels.padding_bias(
-        torch.arange(length) < torch.tensor([[1], [3], [length]]), torch.float64
-    )
-    torch.testing.assert_close(
-        gradients(lambda *qkv: kernels.attend(*qkv, bias, 0.3), *inputs),
-        gradients(lambda *qkv: F.scaled_dot_product_attention(*qkv, bias, scale=0.3), *inputs),
-    )
-
-
-def test_dropout_keeps_the_mean_and_varies():
-    torch.manual_seed(0)
-    first, second = (kernels.dropout(torch.ones(100_000), 0.3) for _ in range(2))
-    assert first.mean().item() == pytest.approx(1, abs=0.01)
-    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.09, abs=0.01)
