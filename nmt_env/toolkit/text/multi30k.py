@@ -7,8 +7,10 @@ import os
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
+from urllib.error import HTTPError
 
 from filelock import FileLock
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.lines import clean
@@ -80,13 +82,29 @@ def _fetch(name: str) -> list[str]:
     url = f"{HOME}/{name.replace('/', '/raw/')}.gz"
     logger.info("downloading %s", url)
     try:
-        with urllib.request.urlopen(url, timeout=60) as response:
-            data = response.read()
+        data = _get(url)
     except (OSError, HTTPException) as error:
         raise InputError(f"cannot download {url}: {error}") from None
     if hashlib.sha256(data).hexdigest() != SHA256[name]:
         raise InputError(f"{url} does not match its checksum")
     return gzip.decompress(data).decode().rstrip("\n").split("\n")
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, HTTPError):
+        return error.code in (408, 429) or error.code >= 500
+    return isinstance(error, OSError | HTTPException)
+
+
+@retry(
+    retry=retry_if_exception(_may_pass),
+    stop=stop_after_attempt(4),
+    wait=wait_exponential(),  # 1, 2 and 4 seconds
+    reraise=True,
+)
+def _get(url: str) -> bytes:
+    with urllib.request.urlopen(url, timeout=60) as response:
+        return response.read()
 
 
 def _write(path: Path, lines: list[str]) -> None:

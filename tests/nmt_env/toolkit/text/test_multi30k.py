@@ -47,3 +47,18 @@ def test_a_changed_file_is_refused_and_not_cached(home, tmp_path):
     with pytest.raises(InputError, match="train.de.gz does not match its checksum"):
         load_corpus("multi30k", "en-de")
     assert not list((tmp_path / "cache").rglob("train.de"))
+
+
+def test_a_passing_failure_is_retried_and_a_lasting_one_is_not_for_ever(home, monkeypatch):
+    serve, failures, waits = SimpleHTTPRequestHandler.do_GET, [503, 429], []
+
+    def flaky(handler):
+        handler.send_error(failures.pop()) if failures else serve(handler)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", flaky)
+    monkeypatch.setattr(multi30k._get.retry, "sleep", waits.append)
+    assert load_corpus("multi30k", "en-de").dev and waits == [1, 2]
+    failures += [503] * 9
+    with pytest.raises(InputError, match="cannot download .*503"):
+        load_corpus("multi30k", "en-fr")
+    assert len(failures) == 5
