@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 MAX_LINE_BYTES = 65_536
+MAX_EXPANSION = 100  # of a gzipped file
 MAX_TOKENS = 1024
 MAX_BEAM = 1000
 

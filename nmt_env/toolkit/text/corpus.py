@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -11,13 +11,16 @@ from typing import NamedTuple
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text import multi30k, synthetic
-from nmt_env.toolkit.text.lines import clean, read_lines, read_parallel
+from nmt_env.toolkit.text.layout import find_splits
+from nmt_env.toolkit.text.lines import clean, read_parallel
 from nmt_env.toolkit.text.tables import read_table
 
 logger = logging.getLogger(__name__)
 
 SYNTHETIC = "synthetic"
 MIN_PAIRS = 2
+
+Rows = Sequence[tuple[str, ...]]  # as they were read: the source, then any target
 
 
 class Pair(NamedTuple):
@@ -133,7 +136,7 @@ def load_corpus(
         return _read_folder(path, languages, needs_train)
     if not path.exists():
         raise InputError(f"no corpus at {data}; the named corpora are multi30k and {SYNTHETIC}")
-    return _assemble(path.name, languages, {"train": read_table(path, languages)}, [])
+    return _assemble(path.name, languages, {"train": read_table(path, languages)})
 
 
 def _built_in(languages: tuple[str, str]) -> Corpus:
@@ -142,37 +145,25 @@ def _built_in(languages: tuple[str, str]) -> Corpus:
     splits = synthetic.generate()
     if languages[0] == "de":
         splits = {name: [(de, en) for en, de in rows] for name, rows in splits.items()}
-    mono = [source for source, _ in splits.pop("mono")]
-    return _assemble(SYNTHETIC, languages, splits, mono)
+    return _assemble(SYNTHETIC, languages, splits)
 
 
 def _read_folder(folder: Path, languages: tuple[str, str], needs_train: bool) -> Corpus:
-    files = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir())[::-1]}
-    stems = {name.removesuffix(f".{code}") for name in files for code in languages} - set(files)
-    splits = {}
-    for split in sorted({"train"} | {s for s in stems if s == "dev" or s.startswith("test")}):
-        names = [f"{split}.{code}" for code in languages]
-        missing = [name for name in names if name not in files]
-        if split == "train" and not needs_train and len(missing) == 2:
-            continue
-        if missing and split in ("train", "dev"):
-            raise InputError(f"{folder} has no {' and no '.join(missing)}")
-        if missing:
-            logger.warning("%s has no %s, so %s is not scored", folder, missing[0], split)
+    parallel, tables = find_splits(folder, languages, needs_train)
+    rows: dict[str, Rows] = {}
+    for split in sorted({*parallel, *tables}):
+        if split in parallel:
+            rows[split] = list(zip(*read_parallel(*parallel[split], raw=True), strict=True))
         else:
-            splits[split] = list(
-                zip(*read_parallel(*(files[n] for n in names), raw=True), strict=True)
-            )
-    mono = files.get(f"mono.{languages[0]}")
-    return _assemble(folder.resolve().name, languages, splits, read_lines(mono) if mono else [])
+            rows[split] = read_table(tables[split], languages[:1] if split == "mono" else languages)
+    return _assemble(folder.resolve().name, languages, rows)
 
 
-def _assemble(
-    name: str, languages: tuple[str, str], rows: dict[str, list[tuple[str, str]]], mono: list[str]
-) -> Corpus:
+def _assemble(name: str, languages: tuple[str, str], rows: Mapping[str, Rows]) -> Corpus:
     """Clean the rows, and set aside the held-out pairs, and a dev set if none is given."""
-    splits = {split: _usable(split, rows[split]) for split in rows}
-    train, dev, mono = splits.pop("train", []), splits.pop("dev", []), list(filter(None, mono))
+    splits = {split: _usable(split, rows[split]) for split in rows if split != "mono"}
+    train, dev = splits.pop("train", []), splits.pop("dev", [])
+    mono = [source for row in rows.get("mono", []) if (source := clean(row[0]))]
     if "train" in rows and len(train) < MIN_PAIRS:
         raise InputError(f"{name} has {len(train)} usable training pairs; {MIN_PAIRS} are needed")
     if not train and not (dev and mono):
@@ -209,7 +200,7 @@ def _assemble(
     return corpus
 
 
-def _usable(split: str, rows: list[tuple[str, str]]) -> list[Pair]:
+def _usable(split: str, rows: Rows) -> list[Pair]:
     cleaned = (Pair(clean(source), clean(target)) for source, target in rows)
     pairs = [pair for pair in cleaned if all(pair)]
     if empty := len(rows) - len(pairs):

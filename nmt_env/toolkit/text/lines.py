@@ -6,14 +6,14 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import regex
 
-from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
+from nmt_env.toolkit.errors import MAX_EXPANSION, MAX_LINE_BYTES, InputError
 
 T = TypeVar("T")
 
@@ -58,22 +58,30 @@ def raw_lines(path: str | Path) -> Iterator[str]:
     Only LF ends a line: splitting on CR or U+2028 would shift a line against its partner.
     """
     name = display_name(path)
+    with opened(path) as file:
+        for number, data in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+            if len(data) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES} bytes"
+                )
+            try:  # UTF-16 without a byte order mark is valid UTF-8, but for its NULs.
+                line = data.replace(b"\0", b"\xff").decode("utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError(f"{name}, line {number}: UTF-8 text is expected") from None
+            if number == 1 and line.endswith("\r") and "\r" in line[:-1]:
+                raise InputError(f"{name}: its lines end in CR alone; LF or CRLF is expected")
+            yield line.removesuffix("\n").removesuffix("\r")
+
+
+@contextmanager
+def opened(path: str | Path) -> Iterator[IO[bytes]]:
+    """The bytes that `raw_lines` reads. A failure to read them is an `InputError`."""
     try:
         with _open(path) as file:
-            for number, data in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
-                if len(data) > MAX_LINE_BYTES:
-                    raise InputError(
-                        f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES} bytes"
-                    )
-                try:  # UTF-16 without a byte order mark is valid UTF-8, but for its NULs.
-                    line = data.replace(b"\0", b"\xff").decode("utf-8-sig")
-                except UnicodeDecodeError:
-                    raise InputError(f"{name}, line {number}: UTF-8 text is expected") from None
-                if number == 1 and line.endswith("\r") and "\r" in line[:-1]:
-                    raise InputError(f"{name}: its lines end in CR alone; LF or CRLF is expected")
-                yield line.removesuffix("\n").removesuffix("\r")
+            yield file
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', '') or error}") from None
+        cause = getattr(error, "strerror", "") or error
+        raise InputError(f"cannot read {display_name(path)}: {cause}") from None
 
 
 def read_lines(path: str | Path) -> list[str]:
@@ -108,5 +116,22 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def _open(path: str | Path) -> AbstractContextManager[IO[bytes] | Any]:
     if path == "-":
+        if sys.stdin is None:
+            raise InputError("standard input is closed")
         return nullcontext(sys.stdin.buffer)
-    return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")
+    if not str(path).lower().endswith(".gz"):
+        return Path(path).open("rb")
+    if Path(path).is_file():
+        _refuse_bomb(Path(path))
+    return gzip.open(path)
+
+
+def _refuse_bomb(path: Path) -> None:
+    """Text packs to about a third. Unpack it once and keep nothing, before it can fill memory."""
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        while file.read(2**20):
+            if file.tell() > max(2**24, MAX_EXPANSION * packed.tell()):
+                raise InputError(
+                    f"{path} expands over {MAX_EXPANSION} times, which text does not; "
+                    "if it is right, unpack it first"
+                )

@@ -1,78 +1,147 @@
-"""A whole corpus in one file: TSV or JSON Lines."""
+"""Both sides of a corpus in one file: TSV, CSV, JSON Lines or TMX."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
 from nmt_env.toolkit.errors import InputError
-from nmt_env.toolkit.text.lines import clean, raw_lines
+from nmt_env.toolkit.text.delimited import Row, csv_rows, tsv_rows
+from nmt_env.toolkit.text.languages import distance, identify, is_well_known, order_in, pick
+from nmt_env.toolkit.text.lines import clean, opened, raw_lines
 
-_HEADERS = (("source", "target"), ("src", "tgt"), ("src", "trg"))
+logger = logging.getLogger(__name__)
+
+SUFFIXES = (".tsv", ".txt", ".csv", ".jsonl", ".json", ".tmx")
 _TITLE_ROWS = 5
+_NOT_TEXT = re.compile(r"\s*(\S*\d\S*|https?://\S+|[\W\d]*)\s*")  # an id, a URL, a date or a score
+
+Texts = tuple[str, ...]  # one for each language
 
 
-def read_table(path: Path, languages: tuple[str, str]) -> list[tuple[str, str]]:
-    """The (source, target) rows of a `.tsv` or `.jsonl` file, gzipped or not."""
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind not in (".tsv", ".jsonl", ".json"):
-        raise InputError(f"{path}: a corpus in one file must be .tsv or .jsonl")
-    read = _tsv_rows if kind == ".tsv" else _json_rows
-    lines = ((n, line) for n, line in enumerate(raw_lines(path), 1) if clean(line))
-    return list(read(path, lines, languages))
+def read_table(path: Path, languages: tuple[str, ...]) -> list[Texts]:
+    """Each row's text in each of one or two languages, not cleaned. The file may be gzipped."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix not in SUFFIXES:
+        raise InputError(f"{path}: a corpus in one file must be one of {', '.join(SUFFIXES)}")
+    if suffix == ".tmx":
+        return _tmx_rows(path, languages)
+    if suffix in (".jsonl", ".json"):
+        return list(_json_rows(path, languages))
+    rows = csv_rows(path) if suffix == ".csv" else tsv_rows(path)
+    return list(_columns(path, [row for row in rows if clean("".join(row[1]))], languages))
 
 
-def _tsv_rows(
-    path: Path, lines: Iterator[tuple[int, str]], languages: tuple[str, str]
-) -> Iterator[tuple[str, str]]:
-    """A header picks the columns by name, and rows above it are a title. Without one there must
-    be two columns."""
-    columns, width, header, quoted = (0, 1), 2, None, False
-    first = list(islice(lines, _TITLE_ROWS + 1))
-    keys = [(languages[0].lower(), languages[1].lower()), *_HEADERS]
-    for row, (_, line) in enumerate(first):
-        names = _names(line)
-        if found := [key for key in keys if set(key) <= set(names)]:
-            columns, width = (names.index(found[0][0]), names.index(found[0][1])), len(names)
-            first, header, quoted = first[row:], names, clean(line).startswith('"')
+def _columns(path: Path, rows: list[Row], languages: tuple[str, ...]) -> Iterator[Texts]:
+    """A header picks the columns by name, and rows above it are a title."""
+    if not rows:
+        return
+    for index, (number, cells) in enumerate(rows[: _TITLE_ROWS + 1]):
+        header: Texts | None = _labels(cells)
+        found = pick(_labels(cells), languages)
+        if None not in found:
+            if index:
+                logger.info("%s: the rows above the header on line %d are left out", path, number)
+            columns, width, rows = [i or 0 for i in found], len(cells), rows[index + 1 :]
             break
-    for number, line in chain(first, lines):
-        if header and _names(line) == header:  # Concatenated files repeat it.
-            continue
-        cells = [_unquoted(clean(cell), quoted) for cell in line.split("\t")]
-        if len(cells) <= max(columns) or any(cells[width:]):
+    else:
+        _refuse_other_header(path, rows, languages)
+        width = max(len(rows[0][1]), len(languages))
+        header, columns = None, _text_columns(path, rows, width, languages)
+    for number, cells in rows:
+        # Concatenated files repeat the header. Its first cell is a quick test for that.
+        if header and len(cells[0]) < 80 and _labels(cells[:1]) == header[:1]:  # noqa: SIM102
+            if _labels(cells) == header:
+                continue
+        if len(cells) <= max(columns) or "".join(cells[width:]).strip():
             raise InputError(
-                f"{path}, line {number}: expected {width} tab-separated columns, found "
-                f"{len(cells)} (a header may name the columns {' and '.join(languages)})"
+                f"{path}, line {number}: expected {width} columns, found {len(cells)} "
+                f"(a header may name the columns {' and '.join(languages)})"
             )
-        yield cells[columns[0]], cells[columns[1]]
+        yield tuple(cells[column] for column in columns)
 
 
-def _names(line: str) -> list[str]:
-    return [clean(cell).lower().strip('"') for cell in line.split("\t")]
+def _labels(cells: list[str]) -> Texts:
+    return tuple(clean(cell).strip('"').lower() for cell in cells)
 
 
-def _unquoted(cell: str, all_quoted: bool) -> str:
-    """Quotes are text, unless a spreadsheet plainly added them: around doubled ones, or around
-    the header's cells too."""
-    if (all_quoted or '""' in cell[1:-1]) and re.fullmatch(r'"(?:[^"]|"")*"', cell):
-        return cell[1:-1].replace('""', '"')
-    return cell
+def _refuse_other_header(path: Path, rows: list[Row], languages: tuple[str, ...]) -> None:
+    """A header that does not fit the pair must not be learned as a pair."""
+    wide = [row for row in rows[: _TITLE_ROWS + 1] if sum(map(bool, row[1])) >= len(languages)]
+    for index, (number, cells) in enumerate(wide):
+        labels = [label for label in _labels(cells) if label]
+        ours = any(distance(label, code) is not None for label in labels for code in languages)
+        known = {identify(label) for label in labels if is_well_known(label)}
+        translated = len(set(map(identify, labels))) == 1  # "German" beside "Deutsch" is a pair.
+        if (len(known) > 1 and (ours or not index)) or (ours and not index and not translated):
+            raise InputError(
+                f"{path}, line {number}: the header names {', '.join(map(clean, cells))}, but "
+                f"{' and '.join(languages)} are needed. If this row is text, put a header above it"
+            )
 
 
-def _json_rows(
-    path: Path, lines: Iterator[tuple[int, str]], languages: tuple[str, str]
-) -> Iterator[tuple[str, str]]:
-    for number, line in lines:
+def _text_columns(path: Path, rows: list[Row], width: int, languages: tuple[str, ...]) -> list[int]:
+    """Without a header: the first columns that hold text, source first."""
+    count, advice = len(languages), f"add a header that names {' and '.join(languages)}"
+    if count == 2 and any(order_in(part, languages) < 0 for part in path.name.split(".")):
+        raise InputError(f"{path}: by its name the target may be the first column; {advice}")
+    if not any("".join(cells[count:]).strip() for _, cells in rows) or width == count:
+        return list(range(count))
+
+    def holds_text(column: int, rows: list[Row]) -> bool:
+        return not all(_NOT_TEXT.fullmatch("".join(row[column : column + 1])) for _, row in rows)
+
+    columns = [column for column in range(width) if holds_text(column, rows)][:count]
+    if len(columns) < count or not all(holds_text(column, rows[1:] or rows) for column in columns):
+        raise InputError(f"{path}: cannot tell which of its {width} columns to read; {advice}")
+    numbers = " and ".join(str(column + 1) for column in columns)
+    logger.warning("%s has no header: reading columns %s as %s", path, numbers, "-".join(languages))
+    return columns
+
+
+def _json_rows(path: Path, languages: tuple[str, ...]) -> Iterator[Texts]:
+    for number, line in enumerate(raw_lines(path), 1):
+        if not clean(line):
+            continue
         try:
             row = json.loads(line)
-            row = row.get("translation", row)
-            keys = next(k for k in (languages, *_HEADERS) if k[0] in row and k[1] in row)
-            source, target = ("" if row[key] is None else clean(row[key]) for key in keys)
-        except (ValueError, AttributeError, TypeError, StopIteration):
+            row = row["translation"] if isinstance(row.get("translation"), dict) else row
+            values = list(row.values())
+            texts = [values[index] for index in pick(tuple(row), languages)]  # type: ignore[index]
+            if not all(text is None or isinstance(text, str) for text in texts):
+                raise TypeError
+        except (ValueError, AttributeError, TypeError, RecursionError):
             raise InputError(
-                f"{path}, line {number}: expected one JSON object with the strings "
-                f'"{languages[0]}" and "{languages[1]}", on their own or under "translation"'
+                f"{path}, line {number}: expected one JSON object with strings for "
+                f'{" and ".join(languages)}, on their own or under "translation"'
             ) from None
-        yield source, target
+        yield tuple(text or "" for text in texts)
+
+
+def _tmx_rows(path: Path, languages: tuple[str, ...]) -> list[Texts]:
+    """Inline codes such as `<bpt>` give the markup that they hold. A missing side is empty."""
+    from lxml import etree
+    from translate.misc.xml_helpers import getXMLlang
+    from translate.storage.tmx import tmxfile
+
+    with opened(path) as file:
+        data = file.read()
+    try:  # Its parser resolves no entity, and fetches nothing.
+        memory = tmxfile.parsestring(data)
+    except (SyntaxError, ValueError, AssertionError, AttributeError, LookupError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else "it has no <tmx> and <body>"
+        raise InputError(f"{path} is not valid TMX: {cause}") from None
+    for entity in memory.document.iter(etree.Entity):
+        raise InputError(f"{path}, line {entity.sourceline}: the entity {entity} is not expanded")
+    rows, present = [], set()
+    for unit in memory.units:
+        nodes = unit.getlanguageNodes()
+        labels = tuple(getXMLlang(node) or node.get("lang", "") for node in nodes)
+        texts = [i is not None and unit.getNodeText(nodes[i]) for i in pick(labels, languages)]
+        rows.append(tuple((text or "").replace("\n", " ") for text in texts))
+        present.update(labels)
+    if rows and None in pick(tuple(present), languages):
+        found, needed = ", ".join(sorted(present)), " and ".join(languages)
+        raise InputError(f"{path} has the languages {found}, but {needed} are needed")
+    return rows

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
-from nmt_env.toolkit.text.lines import clean, plain, read_lines, read_parallel
+from nmt_env.toolkit.text.lines import clean, plain, raw_lines, read_lines, read_parallel
 
 LINES = ["A dog runs.", "A cat sleeps.", "Ein Bär singt."]
 
@@ -50,6 +50,12 @@ def test_a_cut_off_archive_is_an_error(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"line\n" * 100)[:-10])
     with pytest.raises(InputError, match="cannot read .*a.gz"):
         read_lines(tmp_path / "a.gz")
+
+
+def test_a_gzip_bomb_is_refused_before_its_first_line(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"\n" * 2**22) * 600)
+    with pytest.raises(InputError, match="a.gz expands over 100 times"):
+        next(raw_lines(tmp_path / "a.gz"))
 
 
 def test_unequal_files_name_both_counts(tmp_path):
