@@ -21,7 +21,7 @@ __getattr__, __all__ = lazy_exports(
         ".toolkit.errors": "InputError TrainingError",
         ".toolkit.models.folder": "load_network save_network",
         ".rewards.folder": "load_reward save_reward",
-        ".toolkit.search.translation": "translate",
+        ".translating": "n_best translate",
         ".toolkit.text.corpus": "load_corpus",
     },
 )

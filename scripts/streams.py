@@ -1,38 +1,89 @@
-"""Reading input in pieces, so that memory does not grow with a file."""
+"""Answer input as it arrives. A bad line is named, and costs no other line its result."""
 
-from collections.abc import Iterator
-from itertools import zip_longest
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from nmt_env.toolkit.errors import InputError
-from nmt_env.toolkit.text.lines import chunks, display_name, raw_lines, require_aligned
+from nmt_env.toolkit.text.lines import require_aligned
+from nmt_env.toolkit.text.streaming import byte_blocks, line_blocks
+
+T = TypeVar("T")
 
 CHUNK = 4096  # lines: enough to batch by length
 
 
-def parallel_chunks(source: str, target: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    """The number of each chunk's first line, its sources and its targets.
+class Rows:
+    """The lines of one file, or of aligned files side by side.
 
-    Files are checked at once. Pipes can be read only once, so they are checked as they come.
+    Files' lengths are checked at once. Pipes can be read only once, so they are checked at the end.
     """
-    if source == target == "-":
-        raise InputError("only one of the files can be standard input")
-    counts = [_count(name) for name in (source, target)]
-    if counts[0] is not None and counts[1] is not None:
-        require_aligned(source, counts[0], target, counts[1])
-    return _read(source, target)
+
+    def __init__(self, *names: str) -> None:
+        if names.count("-") > 1:
+            raise InputError("only one of the files can be standard input")
+        self._names, self._failed = names, False
+        pipes = (
+            name == "-" or Path(name).is_fifo() or Path(name).is_char_device() for name in names
+        )
+        if not any(pipes):
+            self._require_aligned([sum(map(len, byte_blocks(name))) for name in names])
+
+    def answers(
+        self, function: Callable[..., Sequence[T]], size: int | None = None
+    ) -> Iterator[tuple[tuple[str, ...], T | None]]:
+        """Each row with its result, or with None once its fault has been named.
+
+        Args:
+            function: takes a list of lines for each file, and `first_line`.
+        """
+        first = 1
+        for rows in self._chunks(size or CHUNK):
+            readable = [tuple(x if isinstance(x, str) else "" for x in row) for row in rows]
+            results = _each_alone_if_need_be(function, readable, first)
+            for row, texts, result in zip(rows, readable, results, strict=True):
+                fault = next((x for x in (*row, result) if isinstance(x, InputError)), None)
+                if fault:
+                    self._failed = True
+                    print(f"nmt-irl: error: {fault}", file=sys.stderr)
+                yield texts, None if fault else result
+            sys.stdout.flush()
+            first += len(rows)
+
+    def finish(self) -> None:
+        """Exit with status 1 if any line had no result."""
+        if self._failed:
+            sys.stdout.flush()
+            sys.exit(1)
+
+    def _chunks(self, size: int) -> Iterator[list[tuple[str | InputError, ...]]]:
+        files, done = [line_blocks(name) for name in self._names], 0
+        waiting: list[list[str | InputError]] = [[] for _ in files]
+        while all(waiting := [own or next(f, []) for own, f in zip(waiting, files, strict=True)]):
+            count = min(size, *map(len, waiting))
+            yield list(zip(*(own[:count] for own in waiting), strict=True))
+            waiting, done = [own[count:] for own in waiting], done + count
+        left = zip(waiting, files, strict=True)
+        self._require_aligned([done + len(own) + sum(map(len, file)) for own, file in left])
+
+    def _require_aligned(self, counts: list[int]) -> None:
+        require_aligned(self._names[0], counts[0], self._names[-1], counts[-1])
 
 
-def _count(name: str) -> int | None:
-    pipe = name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
-    return None if pipe else sum(1 for _ in raw_lines(name))
-
-
-def _read(source: str, target: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    rows = zip_longest(raw_lines(source), raw_lines(target))
-    for index, chunk in enumerate(chunks(rows, CHUNK)):
-        if None in chunk[-1]:
-            rest = [*chunk, *rows]
-            counts = [index * CHUNK + sum(row[side] is not None for row in rest) for side in (0, 1)]
-            require_aligned(display_name(source), counts[0], display_name(target), counts[1])
-        yield index * CHUNK + 1, [row[0] for row in chunk], [row[1] for row in chunk]
+def _each_alone_if_need_be(
+    function: Callable[..., Sequence[Any]], rows: list[tuple[str, ...]], first: int
+) -> list[Any]:
+    """A result or an error for each row. Rows that are refused together are tried in halves."""
+    try:
+        return list(function(*map(list, zip(*rows, strict=True)), first_line=first))
+    except InputError as error:
+        if len(rows) == 1:
+            return [
+                error if f"line {first}" in str(error) else InputError(f"line {first}: {error}")
+            ]
+    half = len(rows) // 2
+    return [
+        *_each_alone_if_need_be(function, rows[:half], first),
+        *_each_alone_if_need_be(function, rows[half:], first + half),
+    ]

@@ -8,10 +8,9 @@ import logging
 from argparse import ArgumentParser, Namespace
 
 from nmt_env.toolkit.errors import InputError
-from nmt_env.toolkit.text.lines import clean
 
 from .. import options
-from ..streams import parallel_chunks
+from ..streams import Rows
 
 logger = logging.getLogger(__name__)
 
@@ -35,23 +34,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     if not (0 <= args.threshold <= 1 and 0 <= (args.keep or 0) <= 1):
         raise InputError("--threshold and --keep must be from 0 to 1")
-    pieces = parallel_chunks(args.source, args.target)
+    rows = Rows(args.source, args.target)
     from irl.uses.filtering import filter_scores
     from nmt_env.rewards.folder import load_reward
+    from nmt_env.toolkit.models.folder import within_run
 
-    reward = load_reward(args.reward, args.pair, options.read_features(args.feature))
-    rows: list[tuple[float, str, str]] = []
-    for _, sources, targets in pieces:
+    features = options.read_features(args.feature)
+    reward = load_reward(within_run(args.reward, "reward"), args.pair, features)
+    filter_scores(reward, [], [])  # A reward that cannot filter is refused once, not for each line.
+
+    def judge(sources: list[str], targets: list[str], first_line: int) -> list[float]:
         scores = filter_scores(reward, sources, targets)
+        for index, (source, target) in enumerate(zip(sources, targets, strict=True)):
+            if scores[index] == 0 and source and target:  # If it is too long, this says so.
+                reward.score([source], [target], first_line + index)
+        return scores
+
+    total, passed = 0, []
+    for pair, score in rows.answers(judge):
+        total += 1
         if args.scores:
-            print("\n".join(f"{score:.6g}" for score in scores))
-        else:
-            rows += zip(scores, sources, targets, strict=True)
-    if args.scores:
-        return
-    rows.sort(key=lambda row: -row[0])
-    passed = sum(score >= args.threshold for score, _, _ in rows)
-    count = passed if args.keep is None else round(args.keep * len(rows))
-    for _, source, target in rows[:count]:
-        print(f"{clean(source)}\t{clean(target)}")
-    logger.info("kept %d of %d pairs", count, len(rows))
+            print(f"{score or 0:.6g}")
+        elif score is not None and (args.keep is not None or score >= args.threshold):
+            passed.append((score, pair))
+    if not args.scores:
+        passed.sort(key=lambda row: -row[0])
+        kept = passed if args.keep is None else passed[: round(args.keep * total)]
+        for _, pair in kept:
+            print(*map(_cell, pair), sep="\t")
+        logger.info("kept %d of %d pairs", len(kept), total)
+    rows.finish()
+
+
+def _cell(text: str) -> str:
+    """As it was given. Only a tab of its own, which would split the row, makes it need quotes."""
+    return '"' + text.replace('"', '""') + '"' if "\t" in text else text

@@ -7,7 +7,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from .. import options
-from ..streams import parallel_chunks
+from ..streams import Rows
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,19 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    pieces = parallel_chunks(args.source, args.target)
+    rows = Rows(args.source, args.target)
     from nmt_env.rewards.folder import load_reward
+    from nmt_env.toolkit.models.folder import within_run
 
-    reward = load_reward(args.reward, args.pair, options.read_features(args.feature))
-    for first_line, sources, targets in pieces:
-        if not args.tokens:
-            print("\n".join(f"{score:.6f}" for score in reward.score(sources, targets, first_line)))
-            continue
-        for row in reward.explain(sources, targets, first_line):
-            tokens, rewards = zip(*row, strict=True)
-            print(
-                json.dumps(
-                    {"score": sum(rewards), "tokens": tokens, "rewards": rewards},
-                    ensure_ascii=False,
-                )
-            )
+    features = options.read_features(args.feature)
+    reward = load_reward(within_run(args.reward, "reward"), args.pair, features)
+    if args.tokens:
+        for _, steps in rows.answers(reward.explain):
+            tokens, rewards = zip(*steps, strict=True) if steps else ((), ())
+            row = {"score": sum(rewards) if steps else None, "tokens": tokens, "rewards": rewards}
+            print(json.dumps(row, ensure_ascii=False))
+    else:
+        for _, score in rows.answers(reward.score):
+            print("nan" if score is None else f"{score:.6f}")
+    rows.finish()

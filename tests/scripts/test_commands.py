@@ -1,11 +1,15 @@
+import gzip
 import json
+import os
+import shutil
 import subprocess
 import sys
 import unicodedata
 
 import pytest
+import torch
 from nmt_cli import streams
-from nmt_cli.main import COMMANDS
+from nmt_cli.main import COMMANDS, main
 
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.toolkit.text.corpus import sides
@@ -85,6 +89,104 @@ def test_filter_drops_the_bad_pairs(cli, write):
     assert cli("filter", BUILT_IN, *files) == "A dog runs.\tEin Hund rennt.\n"
     assert len(cli("filter", BUILT_IN, *files, "--keep", 0.6).splitlines()) == 3
     assert len(cli("filter", BUILT_IN, *files, "--scores").splitlines()) == 5
+
+
+BAD_LINES = [b"schl\xe4ft", b"dog " * 5000, b"x" * 600_000]
+
+
+@pytest.mark.parametrize("bad", BAD_LINES, ids=["cp1252", "tokens", "bytes"])
+@pytest.mark.parametrize(
+    ("command", "in_its_place"),
+    [
+        (["translate"], [""]),
+        (["translate", "--n-best", 1], []),
+        (["score"], ["nan"]),
+        (["score", "--tokens"], ['{"score": null, "tokens": [], "rewards": []}']),
+        (["filter", "--scores"], ["0"]),
+        (["filter", "--keep", 1], []),
+    ],
+)
+def test_a_bad_line_costs_no_other_its_result(cli, capsys, write, command, in_its_place, bad):
+    arguments = [*command, BUILT_IN]
+    if command[0] != "translate":
+        arguments += ["--source", "-", "--target", write("t", GERMAN.splitlines())]
+    with pytest.raises(SystemExit, match="1"):
+        cli(*arguments, stdin=CLEAN.replace(b"A cat sleeps.", bad))
+    output, errors = capsys.readouterr()
+    first, *middle, last = output.splitlines()
+    assert middle == in_its_place and first != last and not {first, last} & {"", "0", "nan"}
+    assert errors.count("error") == 1 and "line 2" in errors
+
+
+def test_an_open_pipe_is_answered_at_once(monkeypatch, capsys):
+    class Pipe:
+        """Gives its second line, in two parts, only once the first has been answered."""
+
+        buffer, parts = property(lambda self: self), [b"A dog runs.\nA cat", b" sleeps.\n", b""]
+        answers = []
+
+        def seekable(self):
+            return False
+
+        def read1(self, size):
+            self.answers.append(capsys.readouterr().out)
+            return self.parts.pop(0)
+
+    monkeypatch.setattr(sys, "stdin", Pipe())
+    main(["translate", str(BUILT_IN)])
+    assert Pipe.answers == ["", "Ein Hund rennt.\n", "Eine Katze schläft.\n"]
+
+
+def test_filter_prints_each_side_as_it_was_given(cli, write, tmp_path):
+    sources = ["A\xa0dog\u202fruns. ", 'A "cat"\tsleeps.']
+    targets = ["Ein Hu\xadnd\u200b  rennt.", "Eine Katze schla\u0308ft."]
+    (tmp_path / "t.gz").write_bytes(gzip.compress("\r\n".join(targets).encode()))
+    files = ["--source", write("s", sources), "--target", tmp_path / "t.gz"]
+    assert sorted(cli("filter", BUILT_IN, *files, "--keep", 1).splitlines()) == [
+        f'"A ""cat""\tsleeps."\t{targets[1]}',
+        f"{sources[0]}\t{targets[0]}",
+    ]
+
+
+def test_every_sentence_of_a_line_is_translated(cli):
+    line = CLEAN.replace(b"\n", b" ")
+    assert cli("translate", BUILT_IN, stdin=line).split() == GERMAN.split()
+    assert cli("translate", BUILT_IN, "--no-split", stdin=line).split() != GERMAN.split()
+
+
+def test_a_runs_folder_stands_for_its_policy_and_its_reward(cli, write, tmp_path):
+    for part in ("policy", "reward"):
+        shutil.copytree(BUILT_IN, tmp_path / part)
+    assert cli("translate", tmp_path, "--rerank", tmp_path, stdin=CLEAN) == GERMAN
+    files = ["--source", write("s", ["A dog."]), "--target", write("t", ["Ein Hund."])]
+    assert cli("score", tmp_path, *files) == cli("score", BUILT_IN, *files)
+
+
+def test_version(cli, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli("--version")
+    assert capsys.readouterr().out.startswith("nmt-irl 0.")
+
+
+def test_the_device_is_checked_and_left_for_workers(cli, refused, monkeypatch):
+    monkeypatch.setenv("NMT_IRL_DEVICE", "")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert "no cuda device" in refused("translate", BUILT_IN, "--device", "cuda")
+    assert cli("translate", BUILT_IN, "--device", "cpu", stdin=CLEAN) == GERMAN
+    assert os.environ["NMT_IRL_DEVICE"] == "cpu"
+
+
+def test_limits_of_the_machine_get_one_line(refused, monkeypatch, capsys):
+    assert "from 0 to 10" in refused("translate", BUILT_IN, "--length-penalty", 500)
+    assert "line 1: UTF-8" in refused("translate", BUILT_IN, stdin="a\nb\n".encode("utf-16"))
+    assert "CR alone" in refused("translate", BUILT_IN, stdin=b"a\rb\r")
+    monkeypatch.setattr(sys, "stdin", None)
+    with pytest.raises(SystemExit, match="1"):
+        main(["translate", str(BUILT_IN)])
+    assert capsys.readouterr().err == "nmt-irl: error: standard input is closed\n"
+    huge = lambda *_, **__: torch.empty(1 << 60, dtype=torch.uint8)  # noqa: E731
+    monkeypatch.setattr("nmt_env.toolkit.search.beam.beam_search", huge)
+    assert "out of memory" in refused("translate", BUILT_IN, stdin=CLEAN)
 
 
 def test_evaluate_and_probe(cli, write, corpus):

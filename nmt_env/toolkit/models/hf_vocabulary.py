@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ class HuggingFaceVocabulary(Vocabulary):
 
     def __init__(self, tokenizer: Any, config: Any, languages: tuple[str, str]) -> None:
         self.tokenizer, self.prefix = tokenizer, ""
+        self._kept: dict[str, bool] = {}  # by character
         self.size = getattr(config, "decoder_vocab_size", None) or config.vocab_size
         self.pad, self.eos = tokenizer.pad_token_id, tokenizer.eos_token_id
         self.max_tokens = min(
@@ -75,6 +77,20 @@ class HuggingFaceVocabulary(Vocabulary):
         encoded = self.tokenizer(text_target=targets, add_special_tokens=False, **options).input_ids
         unknown = self.tokenizer.unk_token_id
         return [[*(unknown if t == self.eos else t for t in row), self.eos] for row in encoded]
+
+    def lacking(self, text: str) -> set[str]:
+        for character in set(text) - self._kept.keys():
+            self._kept[character] = self._keeps(character)
+        return {character for character in text if not self._kept[character]}
+
+    def _keeps(self, character: str) -> bool:
+        kind = unicodedata.category(character)
+        if kind[0] in "ZC" and kind not in ("Co", "Cn"):  # spaces and joiners
+            return True
+        ids = self.tokenizer(character, add_special_tokens=False).input_ids
+        # Normalising may turn … into three stops, but x² is not x2.
+        changed = kind in ("No", "So") and self._join([ids])[0].strip() != character
+        return not changed and self.tokenizer.unk_token_id not in ids
 
     def pieces(self, tokens: Tokens) -> list[str]:
         return self.tokenizer.convert_ids_to_tokens(tokens)

@@ -1,13 +1,22 @@
-"""Text in, text out."""
+"""Whole text in, whole text out: each sentence of a line, with its markup unchanged."""
 
+import logging
 from collections.abc import Callable, Sequence
+from heapq import nlargest
+from math import inf
 from typing import NamedTuple
 
+from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network, Scorer
 from nmt_env.toolkit.search.beam import Hypothesis, n_best
 from nmt_env.toolkit.text.lines import clean
+from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
+from nmt_env.toolkit.text.verbatim import Attempt, Sentence
+
+logger = logging.getLogger(__name__)
 
 BEAM = 5
+MAX_LENGTH_PENALTY = 10  # far beyond any useful one, and far from overflowing
 
 # (sources, hypotheses, their texts) -> the scores that rank them
 Ranker = Callable[[list[str], list[Hypothesis], list[str]], Sequence[float]]
@@ -20,29 +29,136 @@ class Translation(NamedTuple):
 
 def by_length_penalty(exponent: float) -> Ranker:
     """Rank by score / length ** exponent."""
+    if not 0 <= exponent <= MAX_LENGTH_PENALTY:
+        raise InputError(
+            f"the length penalty must be from 0 to {MAX_LENGTH_PENALTY}, got {exponent}"
+        )
     return lambda _, paths, __: [path.score / len(path.tokens) ** exponent for path in paths]
 
 
-def ranked_translations(
-    scorer: Scorer, ranker: Ranker, texts: Sequence[str], beam: int, first_line: int = 1
-) -> list[list[Translation]]:
-    """The distinct translations of each text, best first. A blank text translates to ''."""
-    vocabulary = scorer.network.vocabulary
-    texts = [clean(text) for text in texts]
-    encoded = vocabulary.encode_within_limit(texts, source=True, first_line=first_line)
-    distinct = {text: tokens for text, tokens in zip(texts, encoded, strict=True) if text}
-    found = dict(zip(distinct, n_best([scorer], list(distinct.values()), beam), strict=True))
-    sources = [text for text, paths in found.items() for _ in paths]
-    paths = [path for group in found.values() for path in group]
-    outputs = vocabulary.decode([path.tokens for path in paths])
-    scores = ranker(sources, paths, outputs) if paths else []
-    ranked: dict[str, dict[str, float]] = {text: {} for text in found} | {"": {"": 0.0}}
-    for index in sorted(range(len(paths)), key=lambda index: -scores[index]):
-        ranked[sources[index]].setdefault(outputs[index], float(scores[index]))
-    return [[Translation(*item) for item in ranked[text].items()] for text in texts]
-
-
-def translate(network: Network, texts: Sequence[str], beam: int = BEAM) -> list[str]:
-    """A local model's best translations, with its stored length penalty."""
+def translate(
+    network: Network,
+    texts: Sequence[str],
+    beam: int = BEAM,
+    *,
+    split: bool = True,
+    strict: bool = True,
+) -> list[str]:
+    """The best of a local model's `ranked_translations`, with its stored length penalty."""
     ranker = by_length_penalty(network.length_penalty)
-    return [best.text for best, *_ in ranked_translations(network.scorer(), ranker, texts, beam)]
+    lists = ranked_translations(network.scorer(), ranker, texts, beam, split=split, strict=strict)
+    return [best.text for best, *_ in lists]
+
+
+def ranked_translations(
+    scorer: Scorer,
+    ranker: Ranker,
+    texts: Sequence[str],
+    beam: int,
+    first_line: int = 1,
+    *,
+    split: bool = True,
+    strict: bool = True,
+) -> list[list[Translation]]:
+    """The distinct translations of each text, best first. A blank text translates to ''.
+
+    Args:
+        split: translate each sentence alone. A line's score is then the sum of its sentences'.
+        strict: refuse a sentence over the model's limit, naming its line. Otherwise that line
+            translates to '', with a score of -inf: a dev or test line must not stop a run.
+    """
+    if isinstance(texts, str):
+        raise TypeError("expected a list of texts, got one string")
+    vocabulary, language = scorer.network.vocabulary, scorer.network.languages[0]
+    lines = [
+        split_sentences(text, language) if split else [text] * bool(text)
+        for text in map(clean, texts)
+    ]
+    sentences = {text: Sentence(text, vocabulary.lacking(text)) for line in lines for text in line}
+
+    # No search can make do with less than the longest gap between a sentence's spans.
+    gaps = [(text, gap) for text, sentence in sentences.items() for gap in sentence.gaps]
+    encoded = vocabulary.encode([gap for _, gap in gaps], source=True)
+    lengths = zip(gaps, map(len, encoded), strict=True)
+    too_long = {text: length for (text, _), length in lengths if length > vocabulary.max_tokens}
+    for number, line in enumerate(lines, first_line):
+        for text in filter(too_long.__contains__, line if strict else ()):
+            raise InputError(
+                f"source line {number} has {too_long[text]} tokens in one sentence; "
+                f"the limit is {vocabulary.max_tokens}"
+            )
+
+    usable = [sentence for text, sentence in sentences.items() if text not in too_long]
+    found = _translate_whole(scorer, ranker, usable, beam)
+    rest = [sentence for sentence in usable if sentence.text not in found]
+    found |= _translate_in_fragments(scorer, ranker, rest, beam)
+    broken = {sentence.text for sentence in rest if any(sentence.fragments())}
+    for number, line in enumerate(lines if strict and broken else (), first_line):
+        if not broken.isdisjoint(line):
+            logger.warning("line %d was translated in fragments, to keep its markup", number)
+    return [
+        _combine([found[text] for text in line], beam)
+        if too_long.keys().isdisjoint(line)
+        else [Translation("", -inf)]
+        for line in lines
+    ]
+
+
+def _translate_whole(
+    scorer: Scorer, ranker: Ranker, sentences: list[Sentence], beam: int
+) -> dict[str, list[Translation]]:
+    """Each sentence by its first attempt that keeps its spans. It is left out if none does."""
+    found: dict[str, list[Translation]] = {}
+    left = {sentence.text: sentence.attempts() for sentence in sentences}
+    while left := {text: rest for text, rest in left.items() if rest and text not in found}:
+        found |= _search(scorer, ranker, {text: rest.pop(0) for text, rest in left.items()}, beam)
+    return found
+
+
+def _translate_in_fragments(
+    scorer: Scorer, ranker: Ranker, sentences: list[Sentence], beam: int
+) -> dict[str, list[Translation]]:
+    """One translation of each sentence, from the best of each gap between its spans."""
+    attempts = {text: Attempt(text, str) for s in sentences for text in s.fragments() if text}
+    found = {"": [Translation("", 0.0)]} | _search(scorer, ranker, attempts, beam)
+    results = {}
+    for sentence in sentences:
+        texts, scores = zip(*(found[text][0] for text in sentence.fragments()), strict=True)
+        results[sentence.text] = [Translation(sentence.assemble(texts), sum(scores))]
+    return results
+
+
+def _search(
+    scorer: Scorer, ranker: Ranker, attempts: dict[str, Attempt], beam: int
+) -> dict[str, list[Translation]]:
+    """For each source whose attempt gives any, the outputs that kept their spans, ranked."""
+    vocabulary = scorer.network.vocabulary
+    encoded = vocabulary.encode([attempt.shown for attempt in attempts.values()], source=True)
+    inputs = {
+        source: tokens
+        for source, tokens in zip(attempts, encoded, strict=True)
+        if len(tokens) <= vocabulary.max_tokens
+    }
+    rows = []
+    for source, paths in zip(inputs, n_best([scorer], list(inputs.values()), beam), strict=True):
+        for path, output in zip(paths, vocabulary.decode([p.tokens for p in paths]), strict=True):
+            if (text := attempts[source].restore(output)) is not None:
+                rows.append((source, path, text))
+    scores = ranker(*map(list, zip(*rows, strict=True))) if rows else []
+    ranked: dict[str, dict[str, float]] = {}
+    for score, (source, _, text) in sorted(zip(scores, rows, strict=True), key=lambda r: -r[0]):
+        ranked.setdefault(source, {}).setdefault(text, float(score))
+    return {source: [Translation(*item) for item in own.items()] for source, own in ranked.items()}
+
+
+def _combine(lists: list[list[Translation]], count: int) -> list[Translation]:
+    """The `count` best ways to take one translation of each sentence. Their scores add up."""
+    best = lists[0] if lists else [Translation("", 0.0)]
+    for options in lists[1:]:
+        # The i-th of one list with the j-th of the other is no better than i j - 1 other pairs.
+        pairs = [(a, b) for rank, a in enumerate(best, 1) for b in options[: count // rank]]
+        joined: dict[str, float] = {}
+        for a, b in nlargest(count, pairs, key=lambda pair: pair[0].score + pair[1].score):
+            joined.setdefault(join_sentences([a.text, b.text]), a.score + b.score)
+        best = [Translation(*item) for item in joined.items()]
+    return best

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import accumulate, pairwise
 
 import regex
 import sentencex
 
-_LETTER = regex.compile(r"\p{Letter}")
+from nmt_env.toolkit.text.verbatim import LETTER, MARKUP
+
+_QUOTED = regex.compile(r"""[("„“«»「『]([^()"„“”«»「」『』]++)[)"“”«»」』]""")
+_OPENING_TAGS = regex.compile(r"(?r)(?:<\w[^<>]*>\s*)+")  # matched backwards from a cut
 # Chinese and Japanese, with their punctuation, put no space between sentences.
-_UNSPACED = regex.compile(
+_JOINED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}"
     r"\p{Block=CJK_Symbols_and_Punctuation}\p{Block=Halfwidth_and_Fullwidth_Forms}]"
 )
@@ -19,28 +23,42 @@ def split_sentences(text: str, language: str) -> list[str]:
 
     `language` is any code or name. It selects the abbreviations that end no sentence.
     """
-    sentences: list[str] = []
-    for piece in sentencex.segment(_rules(language), text):
-        if sentences and not _is_boundary(sentences[-1], piece):
-            sentences[-1] += piece
-        else:
-            sentences.append(piece)
-    return [sentence.strip() for sentence in sentences if sentence.strip()]
+    rules, masked = _rules(language), MARKUP.sub(_mask, text)
+    cuts = _cuts(masked, rules)
+    for quoted in _QUOTED.finditer(masked):  # sentencex leaves these whole, however long.
+        cuts += [quoted.start(1) + cut for cut in _cuts(quoted[1], rules)]
+    starts = [0]
+    for cut, following in pairwise([*sorted(set(cuts)), len(text)]):
+        if _is_boundary(masked[starts[-1] : cut], masked[cut:following]):
+            tags = _OPENING_TAGS.match(text, starts[-1], cut)
+            starts.append(tags.start() if tags else cut)
+    sentences = (text[start:end].strip() for start, end in pairwise([*starts, len(text)]))
+    return list(filter(None, sentences))
 
 
 def join_sentences(sentences: Iterable[str]) -> str:
     """One line, with a space between sentences in the scripts that use one."""
     line = ""
     for sentence in filter(None, sentences):
-        unspaced = not line or _UNSPACED.match(line[-1])
+        unspaced = not line or _JOINED.match(line[-1])
         line += sentence if unspaced else f" {sentence}"
     return line
 
 
+def _mask(markup: regex.Match) -> str:
+    """Of the same length, with no stop in it. A tag reads as space, and other markup as a word."""
+    return (" " if markup[0].startswith("<") else "X") * len(markup[0])
+
+
+def _cuts(text: str, rules: str) -> list[int]:
+    """Where each sentence but the first starts."""
+    return list(accumulate(map(len, sentencex.segment(rules, text))))[:-1]
+
+
 def _is_boundary(before: str, after: str) -> bool:
     """Not within `file.Name`, and not around a piece without words, such as `1.` or an emoji."""
-    apart = before[-1].isspace() or not before[-1].isascii() or _UNSPACED.match(after)
-    return bool(apart and _LETTER.search(before) and _LETTER.search(after))
+    apart = before[-1].isspace() or not before[-1].isascii() or _JOINED.match(after)
+    return bool(apart and LETTER.search(before) and LETTER.search(after))
 
 
 @cache

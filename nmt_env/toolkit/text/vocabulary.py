@@ -39,6 +39,10 @@ class Vocabulary(ABC):
     @abstractmethod
     def _join(self, paths: list[Tokens]) -> list[str]: ...
 
+    def lacking(self, text: str) -> set[str]:
+        """The characters of a source that encoding would lose. Byte pieces leave none."""
+        return set()
+
     def decode(self, paths: Sequence[Tokens]) -> list[str]:
         silent = {self.eos, *self.banned}
         texts = (

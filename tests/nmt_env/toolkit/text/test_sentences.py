@@ -9,6 +9,8 @@ from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
         ("en", []),
         ("en", ["Dr. Smith is here.", "Is he asleep?", "Yes"]),
         ("en", ["1. Open Config.Json now.", "Thanks! 😀"]),
+        ("en", ['<p title="A. B">It runs.</p>', "<p>See http://a.b/C.D now.</p>"]),
+        ("en", ['He said "It is shut.', 'Go home."', "(We left.", "They stayed.)"]),
         ("src", ["A dog runs.", "A man waits."]),
         *[(code, ["Am 3. Mai geht er.", "Gut."]) for code in ("de", "deu", "de_DE", "German")],
         ("zho_Hans", ["你好。", "我很好！", "OK吗？"]),

@@ -1,0 +1,47 @@
+from itertools import product
+
+import pytest
+
+from nmt_env import InputError, n_best, translate
+from nmt_env.rewards.folder import BUILT_IN
+
+ENGLISH, GERMAN = ["A dog runs.", "A cat sleeps."], ["Ein Hund rennt.", "Eine Katze schläft."]
+
+
+def test_a_network_a_reward_or_a_path_translates_every_sentence(reward):
+    for model in (reward.network, reward, BUILT_IN, str(BUILT_IN)):
+        assert translate(model, [" ".join(ENGLISH), "", *ENGLISH]) == [
+            " ".join(GERMAN),
+            "",
+            *GERMAN,
+        ]
+        with pytest.raises(TypeError, match="list of texts"):
+            translate(model, "A dog.")
+
+
+@pytest.mark.parametrize("reranked", [False, True])
+def test_a_lines_n_best_are_the_best_combinations_of_its_sentences(reward, reranked):
+    sentences = [*ENGLISH, "The old man sees the ball."]
+    options = {"beam": 6, "rerank": reward if reranked else None}
+    *lists, line = n_best(reward.network, [*sentences, " ".join(sentences)], 6, **options)
+    every = [(sum(t.score for t in way), " ".join(t.text for t in way)) for way in product(*lists)]
+    scores, texts = zip(*sorted(every, reverse=True)[:6], strict=True)
+    assert [t.text for t in line] == list(texts)
+    assert [t.score for t in line] == pytest.approx(scores)
+
+
+def test_markup_survives_a_model_that_cannot_copy_it(reward, caplog):
+    texts = ["<p>A dog runs.</p>", "https://a.org/?lang=en", "A dog runs {n} A cat sleeps."]
+    assert translate(reward, texts) == [
+        "<p>Ein Hund rennt.</p>",
+        "https://a.org/?lang=en",
+        "Ein Hund rennt {n} Eine Katze schläft.",
+    ]
+    assert caplog.messages == ["line 3 was translated in fragments, to keep its markup"]
+
+
+def test_the_length_limit_is_a_sentences_and_need_not_stop_the_rest(reward):
+    texts = ["A dog runs. " * 600, "dog " * 2000, ENGLISH[1]]
+    with pytest.raises(InputError, match="line 2 has .* limit is 1024"):
+        translate(reward, texts)
+    assert translate(reward, texts, strict=False) == [" ".join(GERMAN[:1] * 600), "", GERMAN[1]]
