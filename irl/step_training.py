@@ -6,6 +6,7 @@ from torch import Tensor
 from irl.config import RewardConfig
 from irl.estimators import all_paths, beam_candidates, sampling_log_probs
 from irl.losses import global_nll, ranking_nce, self_normalisation
+from irl.trajectories import expert_paths
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.models.hardware import mixed_precision
@@ -45,6 +46,7 @@ def global_loss(
 ) -> tuple[Tensor, dict[str, float]]:
     """log Z - R(gold), with the weighted local loss, summed over a batch."""
     network, figures = steps.network, {}
+    local = config.likelihood_weight and config.train != "last-layer"
     sources, golds = [source for source, _ in batch], [gold for _, gold in batch]
     with mixed_precision(network.device):
         state = network.start(sources)
@@ -71,10 +73,11 @@ def global_loss(
             )
             figures["gold_survival"] = sum(whole) / len(whole)
     with mixed_precision(network.device):
-        # One pass reads all of gold, for the local loss. The global loss may end it earlier.
-        read = [[gold, *group[1:]] for gold, group in zip(golds, groups, strict=True)]
-        hidden = hidden_states(network, state, Paths.of(read, network.device))
-        paths = Paths.of(groups, network.device)
+        paths = read = Paths.of(groups, network.device)
+        if local:  # The same pass reads all of gold, which the global loss may end earlier.
+            full = [[gold, *group[1:]] for gold, group in zip(golds, groups, strict=True)]
+            read = Paths.of(full, network.device)
+        hidden = hidden_states(network, state, read)
         gold_states, hidden = hidden[:, :1], hidden[:, :, : paths.mask.shape[2]]
         scores = action_scores(steps.scorer(), hidden, paths).sum(-1)
         if config.estimator == "nce":
@@ -83,7 +86,7 @@ def global_loss(
         else:
             loss = global_nll(scores, paths.valid).sum()
         figures["global_loss"] = loss.item() / len(batch)
-        if config.likelihood_weight and config.train == "full":
+        if local:
             gold = Paths.of([[path] for path in golds], network.device)
             likelihood = local_nll(network, gold_states[:, :, : gold.mask.shape[2]], gold)
             loss = loss + config.likelihood_weight * likelihood
@@ -109,19 +112,17 @@ def train_steps(
     config: RewardConfig,
     workspace: Workspace,
 ) -> Best:
-    """Train rho in place."""
-    batches = BatchStream(examples, config.batch_size, config.seed)
-    if config.epochs is not None:
-        updates = round(config.epochs * batches.per_epoch)
-    else:
-        updates = 8 * batches.per_epoch if config.from_scratch else min(300, 2 * batches.per_epoch)
+    """Train rho in place, with a `resolved` config."""
+    assert config.epochs is not None and config.learning_rate is not None
+    experts = expert_paths(steps.network.vocabulary, examples, config.max_length)
+    batches = BatchStream(experts, config.batch_size, config.seed)
     if config.self_normalise:
         _subtract_log_normaliser(steps, [e for i in range(16) for e in batches[i]])
 
     def loss(batch: list[Example], progress: float) -> tuple[Tensor, dict[str, float]]:
         warming = progress < config.self_normalise
         if warming or config.normalisation == "local":
-            steps.train(config.train == "full")
+            steps.train(config.train != "last-layer")
             return local_loss(steps, batch, SELF_NORMALISATION if warming else 0.0), {}
         # Without dropout, so that the search and the loss see the same scores.
         return global_loss(steps.eval(), batch, config)
@@ -131,17 +132,16 @@ def train_steps(
             return dev.evaluate(lambda sources: translate(steps.network, sources, config.beam))
         return dev.evaluate(lambda sources: LearnedReward(steps).translate(sources, config.beam))
 
-    rate = config.learning_rate
     optimiser = Optimiser(
         steps,
-        (4e-3 if config.from_scratch else 5e-5) if rate is None else rate,
+        config.learning_rate,
         muon=config.from_scratch,
         weight_decay=0.1 if config.from_scratch else 0.0,
         own_rates=[(p, RATES[name]) for name, p in steps.theta.items() if p.requires_grad],
     )
     best = drive(
         Supervised(steps, optimiser, batches, loss, evaluate, config.seed, size=len),
-        Budget(updates, config.minutes),
+        Budget(round(config.epochs * batches.per_epoch), config.minutes),
         workspace,
         evaluations=1 if config.keep_last else 2,
         judge_start=not config.keep_last,

@@ -1,11 +1,14 @@
 """Reference translations as expert trajectories."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
 
 from nmt_env.episodes import Observation
+from nmt_env.toolkit.search.decoding import closed, length_cap
+from nmt_env.toolkit.text.vocabulary import Vocabulary
+from nmt_env.toolkit.training.examples import Example
 
 
 class Trajectory(NamedTuple):
@@ -32,3 +35,13 @@ def expert_trajectories(
             if terminated:
                 break
         yield trajectory
+
+
+def expert_paths(
+    vocabulary: Vocabulary, examples: Sequence[Example], max_length: int | None = None
+) -> list[Example]:
+    """The actions of `expert_trajectories`, without stepping, and closed by the end token."""
+    return [
+        (source, closed(path[: length_cap(vocabulary, source, max_length)], vocabulary.eos))
+        for source, path in examples
+    ]

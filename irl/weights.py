@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from irl.losses import expected_features, ranking_nce
-from nmt_env.rewards.learned import LearnedReward
 
 
 @dataclass(frozen=True)
@@ -20,23 +19,24 @@ class Candidates:
     log_q: Tensor  # (B, K) for samples from q; zero for a set that was not sampled
 
     @classmethod
-    def of(
-        cls,
-        reward: LearnedReward,
-        sources: Sequence[str],
-        groups: Sequence[Sequence[str]],
-        log_q: Sequence[Sequence[float]] | None = None,
-    ) -> "Candidates":
-        sizes = torch.tensor([len(group) for group in groups])
+    def of(cls, features: np.ndarray, log_q: Sequence[Sequence[float]]) -> "Candidates":
+        """From (N, F) counts, in groups as long as the rows of `log_q`."""
+        sizes = torch.tensor([len(row) for row in log_q])
         valid = torch.arange(int(sizes.max())) < sizes[:, None]
-        repeated = [source for source, group in zip(sources, groups, strict=True) for _ in group]
-        counts = torch.from_numpy(reward.features(repeated, [t for group in groups for t in group]))
-        features = counts.new_zeros(*valid.shape, counts.shape[1])
-        features[valid] = counts
-        noise = counts.new_zeros(valid.shape)
-        if log_q is not None:
-            noise[valid] = counts.new_tensor([value for row in log_q for value in row])
-        return cls(features, valid, noise)
+        padded = torch.zeros(*valid.shape, features.shape[1], dtype=torch.float64)
+        noise = padded.new_zeros(valid.shape)
+        padded[valid] = torch.from_numpy(features)
+        noise[valid] = noise.new_tensor([value for row in log_q for value in row])
+        return cls(padded, valid, noise)
+
+    def joined(self, other: "Candidates") -> "Candidates":
+        """With the negatives of `other`, each as heavy beside the reference as it was there."""
+        log_q = other.log_q[:, 1:] - other.log_q[:, :1] + self.log_q[:, :1]
+        return Candidates(
+            torch.cat([self.features, other.features[:, 1:]], dim=1),
+            torch.cat([self.valid, other.valid[:, 1:]], dim=1),
+            torch.cat([self.log_q, log_q], dim=1),
+        )
 
     def loss(self, weights: Tensor) -> Tensor:
         return ranking_nce(self.features @ weights, self.log_q, self.valid).sum()
@@ -71,20 +71,16 @@ def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, at_least_zero: Ten
 
 
 def fit_weights(
-    sets: Sequence[tuple[float, Candidates]],
-    start: Tensor,
-    free: Tensor,
-    at_least_zero: Tensor,
-    strength: float = 1.0,
+    pools: Sequence[Candidates], prior: Tensor, at_least_zero: Tensor, strength: float = 1.0
 ) -> Tensor:
-    """argmin over the `free` weights of sum share * loss(set) + strength |weights - start|^2 / 2.
+    """argmin of the MaxEnt loss over all the sources of `pools` + strength |weights - prior|^2 / 2.
 
     Args:
-        sets: each with its share. start: (F,) float64. free, at_least_zero: (F,) bool.
+        prior: (F,) float64. at_least_zero: (F,) bool.
     """
 
-    def loss(values: Tensor) -> Tensor:
-        weights, penalty = start.masked_scatter(free, values), (values - start[free]).square().sum()
-        return sum((share * own.loss(weights) for share, own in sets), strength * penalty / 2)
+    def loss(weights: Tensor) -> Tensor:
+        penalty = strength * (weights - prior).square().sum() / 2
+        return sum((pool.loss(weights) for pool in pools), penalty)
 
-    return start.masked_scatter(free, minimise(loss, start[free], at_least_zero[free]))
+    return minimise(loss, prior, at_least_zero)

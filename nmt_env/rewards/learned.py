@@ -1,190 +1,230 @@
 """The learned reward: R(x, y) = weights . (sum of rho, length, sentence-level features)."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nmt_env.rewards.base import Actions, References, Reward
-from nmt_env.rewards.features import (
-    SURFACE,
-    TextFunction,
-    call_checked,
-    judge_scores,
-    surface_features,
-)
+from nmt_env.rewards.base import Actions, References
+from nmt_env.rewards.decoding import REWARD_BEAM as REWARD_BEAM
+from nmt_env.rewards.decoding import SearchableReward
+from nmt_env.rewards.features.base import Columns, Feature, Texts, TokenValues, sums
+from nmt_env.rewards.segments import segments
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network, Scorer
-from nmt_env.toolkit.search.beam import Hypothesis
-from nmt_env.toolkit.search.paths import score_each_step
-from nmt_env.toolkit.search.translation import Ranker, ranked_translations
 from nmt_env.toolkit.text.corpus import format_pair
 from nmt_env.toolkit.text.lines import clean, require_aligned
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
-REWARD_BEAM = 12  # wider than a local model's: the sentence-level features choose among the paths
+_STEPWISE = {"steps", "length"}  # the features that are paid step by step
 
-TokenScores = dict[str, list[list[float]]]  # by network, then pair, then token
+
+class Reading(NamedTuple):
+    """N lines, cut into M pairs of single sentences."""
+
+    texts: Texts
+    lines: np.ndarray  # (M,) the line that each came from
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """(M,) -> (N,)."""
+        return np.bincount(self.lines, values)
+
+    def joined(self, rows: TokenValues) -> TokenValues:
+        lines: dict[int, list[tuple[str, float]]] = {}
+        for line, row in zip(self.lines.tolist(), rows, strict=True):
+            lines.setdefault(line, []).extend(row)
+        return list(lines.values())
 
 
 @dataclass(frozen=True)
-class LearnedReward(Reward):
+class LearnedReward(SearchableReward):
     """Needs no reference. R is comparable only between translations of one source."""
 
-    steps: StepScores
-    judges: Mapping[str, Network] = field(default_factory=dict)
-    custom: Mapping[str, TextFunction] = field(default_factory=dict)  # users' own features
+    steps: StepScores | None  # None: it has no translator, and pays only on the last step
+    parts: Sequence[Feature] = ()
     weights: Mapping[str, float] = field(default_factory=lambda: {"steps": 1.0})  # others are 0
-    filter_weights: Mapping[str, float] = field(default_factory=dict)  # see irl.uses.filtering
-    length_ratio: float = 1.0  # the references' characters for each source character
-    adequacy_floor: float = 0.0  # for each source character; below it, `inadequate` counts
+    languages: tuple[str, str] = ("", "")  # by default its translator's
+    uses: Mapping[str, Any] = field(default_factory=dict)  # what `irl.uses` fitted: only stored
     folder: Path | None = None  # where it was loaded from
+
+    def __post_init__(self) -> None:
+        if self.steps:
+            object.__setattr__(self, "languages", self.network.languages)
+        names = self.feature_names
+        for name in {name for name in names if names.count(name) > 1}:
+            raise InputError(f"the feature name {name!r} is taken")
 
     def __deepcopy__(self, memo: dict) -> "LearnedReward":
         return self  # Gymnasium copies an environment's options for each wrapper.
 
     @property
     def network(self) -> Network:
-        return self.steps.network
+        return self._translator.network
 
     @property
     def vocabulary(self) -> Vocabulary:
         return self.network.vocabulary
 
     @property
+    def pair(self) -> str:
+        return format_pair(self.languages)
+
+    @property
+    def actions(self) -> Actions | None:
+        return Actions(self.vocabulary, self.folder) if self.steps else None
+
+    @property
     def feature_names(self) -> list[str]:
-        derived = ["inadequate"] if "adequacy" in self.judges else []
-        return ["steps", "length", *self.judges, *self.custom, *SURFACE, *derived]
+        own = ["steps", "length"] if self.steps else []
+        return own + [name for part in self.parts for name in part.names]
 
     def with_weights(self, weights: Mapping[str, float]) -> "LearnedReward":
         """A reward that shares the networks, with these weights changed."""
-        if unknown := set(weights) - set(self.feature_names):
-            raise InputError(f"the reward has no feature named {', '.join(sorted(unknown))}")
+        for name, value in weights.items():
+            if name not in self.feature_names:
+                raise InputError(f"the reward has no feature named {name}")
+            if not math.isfinite(value):
+                raise InputError(f"the weight of {name} must be finite, got {value}")
         return replace(self, weights={**self.weights, **{k: float(v) for k, v in weights.items()}})
 
-    @property
-    def pair(self) -> str:
-        return format_pair(self.network.languages)
+    def read(self, sources: Sequence[str], targets: Sequence[str]) -> Reading:
+        """Clean the lines and cut them into sentences. A bare model reads its lines whole."""
+        if isinstance(sources, str) or isinstance(targets, str):
+            raise TypeError("expected lists of texts, got one string")
+        require_aligned("the source", len(sources), "the target", len(targets))
+        pairs = zip(map(clean, sources), map(clean, targets), strict=True)
+        cut = [segments(*pair, self.languages) if self.parts else [pair] for pair in pairs]
+        given, written = ([pair[side] for line in cut for pair in line] for side in (0, 1))
+        lines = np.array([number for number, line in enumerate(cut) for _ in line], dtype=int)
+        return Reading(Texts(given, written, self.steps), lines)
 
-    @property
-    def actions(self) -> Actions:
-        return Actions(self.vocabulary, self.folder)
+    def columns(self, texts: Texts, names: Collection[str] | None = None) -> Columns:
+        """f(x, y) of single sentences. Features that have none of `names` are left out."""
+        wanted = set(self.feature_names if names is None else names) if texts.sources else set()
+        columns: Columns = {"length": texts.lengths} if "length" in wanted else {}
+        if "steps" in wanted:
+            columns["steps"] = sums(texts.step_scores)
+        for part in self.parts:
+            if wanted.intersection(part.names):
+                columns |= texts.once(id(part), lambda: part.values(texts))  # noqa: B023
+        return columns
 
-    def total(self, sources: list[str], targets: list[str], references: References) -> np.ndarray:
-        return np.array(self.score(sources, targets))
+    def features(
+        self, sources: Sequence[str], targets: Sequence[str], paths: Sequence[Tokens] | None = None
+    ) -> np.ndarray:
+        """(N, F) feature counts f(x, y), in the order of `feature_names`.
+
+        Args:
+            paths: the tokens that were chosen for each target, with the end token. An episode is
+                paid for these, although its text may split into others.
+        """
+        reading = self.read(sources, targets)
+        counts = self.counts(reading)
+        if paths is not None:
+            encoded, usual = Texts(list(sources), list(targets)).tokens(self.vocabulary)
+            odd = [i for i, path in enumerate(paths) if path != usual[i]]
+            for sign, own in ((1, paths), (-1, usual)):
+                rows = self._translator.each([encoded[i] for i in odd], [own[i] for i in odd])
+                counts[odd, :2] += sign * np.column_stack([sums(rows), list(map(len, rows))])
+        return counts
+
+    def counts(self, reading: Reading) -> np.ndarray:
+        """`features` of lines that were read already."""
+        columns = self.columns(reading.texts)
+        return np.column_stack([reading.summed(columns[name]) for name in self.feature_names])
 
     def shares(self, sources: list[str], targets: list[str]) -> dict[str, np.ndarray]:
         columns = zip(self.feature_names, self.features(sources, targets).T, strict=True)
         return {name: self.weights.get(name, 0.0) * values for name, values in columns}
 
-    def step_scorer(self, vocabulary: Vocabulary) -> Scorer | None:
-        return self.scorer() if vocabulary.fingerprint == self.vocabulary.fingerprint else None
-
-    def scorer(self) -> Scorer:
-        """What each step pays, before the sentence-level features."""
-        return self.steps.scorer(self.weights["steps"], self.weights.get("length", 0.0))
-
-    def token_scores(self, sources: Sequence[str], targets: Sequence[str]) -> TokenScores:
-        """What `steps` and each judge's feature are the sums of."""
-        sources, targets, encoded, paths = self._prepare(sources, targets)
-        steps = score_each_step(self.steps.scorer(), encoded, paths)
-        return {"steps": steps, **self._judged(sources, targets, set(self.judges))}
-
-    def features(
-        self, sources: Sequence[str], targets: Sequence[str], scores: TokenScores | None = None
-    ) -> np.ndarray:
-        """(N, F) feature counts f(x, y), in the order of `feature_names`.
-
-        Args:
-            scores: these pairs' `token_scores`, if the caller has them already.
-        """
-        scores = scores or self.token_scores(sources, targets)
-        sources, targets = list(map(clean, sources)), list(map(clean, targets))
-        counts = self._counts(sources, targets, scores, set(self.custom))
-        counts["length"] = np.array(list(map(len, scores["steps"])))
-        return np.column_stack([counts[name] for name in self.feature_names])
-
-    def ending(self, sources: list[str], targets: list[str]) -> np.ndarray:
-        """(N,) what the last step pays beside its rho."""
-        needed = {name for name, weight in self.weights.items() if weight}
-        needed |= {"adequacy"} if "inadequate" in needed else set()
-        counts = self._counts(sources, targets, self._judged(sources, targets, needed), needed)
-        terms = (self.weights.get(name, 0.0) * values for name, values in counts.items())
-        return sum(terms, np.zeros(len(sources)))
-
-    def step_rewards(
-        self, sources: list[str], encoded: Sequence[Tokens], paths: Sequence[Tokens]
-    ) -> list[list[float]]:
-        """What each action of finished paths is paid."""
-        rewards = score_each_step(self.scorer(), encoded, paths)
-        endings = self.ending(sources, self.vocabulary.decode(paths)).tolist()
-        return [[*steps[:-1], steps[-1] + end] for steps, end in zip(rewards, endings, strict=True)]
-
-    def explain(
-        self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
-    ) -> list[list[tuple[str, float]]]:
-        """Each target token with its reward. The end token's includes the sentence features."""
-        sources, _, encoded, paths = self._prepare(sources, targets, first_line)
-        rewards = zip(paths, self.step_rewards(sources, encoded, paths), strict=True)
-        return [list(zip(self.vocabulary.pieces(path), row, strict=True)) for path, row in rewards]
-
     def score(
         self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
     ) -> list[float]:
         """R(x, y) of each pair. An empty target is the end token alone."""
-        sources, _, encoded, paths = self._prepare(sources, targets, first_line)
-        return [sum(row) for row in self.step_rewards(sources, encoded, paths)]
+        reading = self._read_within_limit(sources, targets, first_line)
+        return reading.summed(self._paid(reading.texts, self.weights)).tolist()
 
-    def rank_own(
-        self, sources: list[str], paths: list[Hypothesis], texts: list[str]
-    ) -> list[float]:
-        """The `Ranker` for paths found with `scorer`: the whole of R, with no length penalty."""
-        return (self.ending(sources, texts) + [path.score for path in paths]).tolist()
+    def total(self, sources: list[str], targets: list[str], references: References) -> np.ndarray:
+        return np.array(self.score(sources, targets))
 
-    def reranker(self, own_weight: float = 0.0) -> Ranker:
-        """The `Ranker` for another model's paths: R + own_weight * that model's score."""
+    def step_scorer(self, vocabulary: Vocabulary) -> Scorer | None:
+        same = self.steps and vocabulary.fingerprint == self.vocabulary.fingerprint
+        return self.scorer() if same else None
 
-        def rank(sources: list[str], paths: list[Hypothesis], texts: list[str]) -> list[float]:
-            scores = zip(self.score(sources, texts), paths, strict=True)
-            return [score + own_weight * path.score for score, path in scores]
+    def scorer(self) -> Scorer:
+        return self._translator.scorer(self.weights["steps"], self.weights.get("length", 0.0))
 
-        return rank
+    def ending(self, sources: list[str], targets: list[str]) -> np.ndarray:
+        reading = self.read(sources, targets)
+        paid = reading.summed(self._paid(reading.texts, self.weights.keys() - _STEPWISE))
+        several = np.flatnonzero(np.bincount(reading.lines) > 1)
+        if len(several) and self.steps:
+            # The steps were paid as one long sentence. Take that back, and pay for each sentence.
+            lines = [sources[i] for i in several], [targets[i] for i in several]
+            apart = self.read(*lines)
+            paid[several] += apart.summed(self._paid(apart.texts, _STEPWISE))
+            paid[several] -= self._paid(Texts(*lines, self.steps), _STEPWISE)
+        return paid
 
-    def translate(self, sources: Sequence[str], beam: int = REWARD_BEAM) -> list[str]:
-        """Beam search on the summed step scores, then the finished path with the highest R."""
-        return [
-            best.text
-            for best, *_ in ranked_translations(self.scorer(), self.rank_own, sources, beam)
-        ]
-
-    def _prepare(
+    def explain(
         self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
-    ) -> tuple[list[str], list[str], list[Tokens], list[Tokens]]:
-        require_aligned("the source", len(sources), "the target", len(targets))
-        sources, targets = list(map(clean, sources)), list(map(clean, targets))
-        encode = self.vocabulary.encode_within_limit
-        encoded = encode(sources, source=True, first_line=first_line)
-        return sources, targets, encoded, encode(targets, first_line=first_line)
+    ) -> TokenValues:
+        """Each target token with its reward. An end token's includes the sentence features.
 
-    def _judged(self, sources: list[str], targets: list[str], needed: set[str]) -> TokenScores:
-        names = filter(needed.__contains__, self.judges)
-        return {name: judge_scores(name, self.judges[name], sources, targets) for name in names}
+        With no translator, each sentence is one token.
+        """
+        reading = self._read_within_limit(sources, targets, first_line)
+        texts = reading.texts
+        rows = [[(target, 0.0)] for target in texts.targets]
+        if self.steps:
+            weight, bonus = self.weights["steps"], self.weights.get("length", 0.0)
+            rows = [[(p, weight * rho + bonus) for p, rho in row] for row in self._steps_of(texts)]
+        endings = self._paid(texts, self.weights.keys() - _STEPWISE).tolist()
+        for row, ending in zip(rows, endings, strict=True):
+            row[-1] = (row[-1][0], row[-1][1] + ending)
+        return reading.joined(rows)
 
-    def _counts(
-        self, sources: list[str], targets: list[str], scores: TokenScores, needed: set[str]
-    ) -> dict[str, np.ndarray]:
-        """(N,) for each of `scores`, each guard, and each user's feature that is `needed`."""
-        rows = [
-            surface_features(*pair, self.length_ratio)
-            for pair in zip(sources, targets, strict=True)
-        ]
-        counts = dict(zip(SURFACE, np.reshape(rows, (-1, len(SURFACE))).T, strict=True))
-        counts |= {name: np.array(list(map(sum, own))) for name, own in scores.items()}
-        for name in filter(needed.__contains__, self.custom):
-            counts[name] = call_checked(f"the feature {name}", self.custom[name], sources, targets)
-        if "adequacy" in counts:
-            floor = self.adequacy_floor * np.array([len(source) + 1 for source in sources])
-            counts["inadequate"] = np.minimum(0, counts["adequacy"] - floor)
-        return counts
+    def token_values(
+        self, sources: Sequence[str], targets: Sequence[str]
+    ) -> dict[str, TokenValues]:
+        """Unweighted, from each feature that can tell where in a pair its values come from."""
+        reading = self._read_within_limit(sources, targets, 1)
+        found = {"steps": self._steps_of(reading.texts)} if self.steps else {}
+        for part in self.parts:
+            found |= part.token_values(reading.texts)
+        return {name: reading.joined(rows) for name, rows in found.items()}
+
+    @property
+    def _translator(self) -> StepScores:
+        if self.steps is None:
+            raise InputError("this reward has no translator: it can score, filter and rerank")
+        return self.steps
+
+    def _steps_of(self, texts: Texts) -> TokenValues:
+        pieces = map(self.vocabulary.pieces, texts.tokens(self.vocabulary)[1])
+        return [list(zip(*row, strict=True)) for row in zip(pieces, texts.step_scores, strict=True)]
+
+    def _paid(self, texts: Texts, names: Collection[str]) -> np.ndarray:
+        """(M,) the weighted sum of these features."""
+        paying = [name for name in self.feature_names if name in names and self.weights.get(name)]
+        columns = self.columns(texts, paying)
+        terms = (self.weights[name] * columns[name] for name in paying if name in columns)
+        return sum(terms, np.zeros(len(texts.sources)))
+
+    def _read_within_limit(
+        self, sources: Sequence[str], targets: Sequence[str], first_line: int
+    ) -> Reading:
+        reading = self.read(sources, targets)
+        sides = reading.texts.tokens(self.vocabulary) if self.steps else ()
+        for side, encoded in zip(("source", "target"), sides, strict=False):
+            for line, tokens in zip(reading.lines, encoded, strict=True):
+                if len(tokens) > self.vocabulary.max_tokens:
+                    raise InputError(
+                        f"{side} line {first_line + line} has {len(tokens)} tokens; "
+                        f"the limit is {self.vocabulary.max_tokens}"
+                    )
+        return reading

@@ -1,5 +1,6 @@
 """The step scores rho(s, a)."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor, nn
 from nmt_env.toolkit.errors import require_choice
 from nmt_env.toolkit.fast.kernels import linear
 from nmt_env.toolkit.models.network import Network, Scorer, widen
+from nmt_env.toolkit.search.paths import score_each_step
+from nmt_env.toolkit.text.vocabulary import Tokens
 
 SCORES = ("residual", "raw")
 
@@ -61,6 +64,10 @@ class StepScores(nn.Module):
 
         head = partial(self, weight=weight, bonus=bonus)
         return Scorer(self.network, head, chosen if self._is_log_probability else None)
+
+    def each(self, sources: Sequence[Tokens], paths: Sequence[Tokens]) -> list[list[float]]:
+        """rho of each action of these paths."""
+        return score_each_step(self.scorer(), sources, paths)
 
     @property
     def _is_log_probability(self) -> bool:

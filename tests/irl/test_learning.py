@@ -5,11 +5,12 @@ import pytest
 import torch
 
 import irl
-from irl.corruptions import KINDS, Corrupter
+from irl.corruptions import KINDS, UNSEEN, Corrupter
+from irl.pool import build_pool
 from irl.step_training import new_step_scores, train_steps
-from irl.uses.filter_features import FILTER_FEATURES, worst
 from irl.uses.filtering import fit_filter
 from nmt_env import load_reward, save_reward, translate
+from nmt_env.rewards.features.base import worst
 from nmt_env.rewards.refit import Episodes
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.corpus import Pair, sides
@@ -58,6 +59,7 @@ def test_the_dropout_setting_reaches_a_network_that_was_built_with_another():
 )
 def test_each_method_learns_a_cipher_from_the_global_loss_alone(method):
     config = replace(irl.RewardConfig(likelihood_weight=0, epochs=5, learning_rate=4e-3), **method)
+    config = config.resolved(CIPHER)
     network = cipher_network("recurrent", 0 if config.from_scratch else 2)
     examples, dev = training_examples(network.vocabulary, CIPHER.train), DevSet(network, CIPHER.dev)
     first, *_, last = train_steps(
@@ -116,7 +118,7 @@ def test_refitting_pushes_length_back_and_keeps_the_weights_positive(reward, cor
 
 def test_the_shipped_reward_passes_its_probe(reward, corpus):
     shares = irl.probe(reward, corpus.dev[:100])
-    assert tuple(shares) == KINDS
+    assert tuple(shares) == (*KINDS, *UNSEEN)
     assert min(shares.values()) >= 0.95
     assert (
         irl.probe(reward.with_weights(dict.fromkeys(reward.weights, 0)), corpus.dev[:9])["empty"]
@@ -142,8 +144,7 @@ def test_a_filter_fitted_on_noisy_pairs_finds_swapped_words_and_boilerplate(rewa
         for index, pair in enumerate(corpus.held_out[:150])
     ]
     assert Corrupter(noisy).corrupt(noisy[1], "generic") == boilerplate
-    reward = replace(reward, filter_weights=fit_filter(reward, noisy))
-    assert set(reward.filter_weights) <= {*reward.feature_names, *FILTER_FEATURES}
+    reward = replace(reward, uses={"filter": fit_filter([build_pool(reward, noisy)])})
     sources, targets = sides(corpus.dev[:100])
     swapped = [corrupter.corrupt(pair, "swapped") or "" for pair in corpus.dev[:100]]
     clean, *corrupted = (
@@ -174,3 +175,46 @@ def test_expert_trajectories_replay(reward, corpus):
                 state["target"][: state["target_length"][0]].tolist() == trajectory.actions[:step]
             )
         assert [sum(trajectory.rewards)] == pytest.approx(reward.score(*sides([pair])), abs=1e-3)
+
+
+def overlap(sources, targets):
+    return [-abs(len(x.split()) - len(y.split())) for x, y in zip(sources, targets, strict=True)]
+
+
+def test_a_reward_with_no_translator_scores_filters_probes_and_pays(small_corpus, tmp_path):
+    features = {"overlap": overlap, "shouts": lambda _, targets: [t.isupper() for t in targets]}
+    machine = {source: [target.upper()] for source, target in small_corpus.train}
+    reward, record = irl.learn_reward(None, small_corpus, features=features, negatives=machine)
+    assert reward.weights["overlap"] > 0 > reward.weights["shouts"] + 2
+    assert record["for_decoding"] == {} and "steps" not in record["feature_counts"]
+    save_reward(reward, tmp_path)
+    loaded, pairs = load_reward(tmp_path, features=features), sides(small_corpus.dev)
+    assert loaded.score(*pairs) == reward.score(*pairs)
+    assert [sum(paid for _, paid in row) for row in loaded.explain(*pairs)] == reward.score(*pairs)
+    assert irl.probe(loaded, small_corpus.dev)["copied"] == 1
+    good, copied = (irl.filter_scores(loaded, pairs[0], texts) for texts in pairs[::-1])
+    assert sum(good) > 5 * sum(copied)
+    env = gym.make("nmt_env:Translate-v0", reward=loaded, vocabulary=load_reward().folder)
+    (trajectory,) = irl.expert_trajectories(env, [("A dog runs.", "Hund")])
+    assert [sum(trajectory.rewards)] == loaded.score(["A dog runs."], ["Hund"]) != [0]
+    with pytest.raises(InputError, match="no translator"):
+        loaded.translate(["A dog runs."])
+
+
+def test_folds_share_one_fit(reward, corpus):
+    bare = replace(reward, steps=None, weights={})
+    folds = [(bare, corpus.held_out[:20]), (bare, corpus.held_out[20:50])]
+    fitted, record = irl.fit_reward(bare, folds)
+    mean = bare.features(*sides(corpus.held_out[:50]))[:, 0].mean()
+    assert record["feature_counts"]["adequacy"]["expert"] == pytest.approx(mean, rel=0.1)
+    assert fitted.weights["adequacy"] > 0 and fitted.uses["filter"]
+
+
+def test_the_config_resolves_every_setting_that_is_used(small_corpus):
+    default = irl.RewardConfig().resolved(small_corpus)
+    assert (default.train, default.epochs, default.judge_epochs) == ("weights", 0, 14)
+    steps = irl.RewardConfig(estimator="nce").resolved(small_corpus)
+    assert (steps.train, steps.epochs, steps.learning_rate) == ("full", 2, 5e-5)
+    assert all(own.resolved(small_corpus) == own for own in (default, steps))
+    with pytest.raises(InputError, match="leaves the step scores alone"):
+        irl.RewardConfig(train="weights", epochs=1)

@@ -154,7 +154,7 @@ def test_a_planted_reward_is_recovered(estimator):
         others = torch.multinomial(log_q.exp(), 4 * 8000, replacement=True).view(-1, 4)
     chosen = torch.cat([expert, others], dim=1)
     candidates = Candidates(counts[chosen], torch.ones_like(chosen).bool(), log_q[chosen])
-    learned = fit_weights([(1, candidates)], 0 * planted, planted < 9, planted > 9, strength=0)
+    learned = fit_weights([candidates], 0 * planted, planted > 9, strength=0)
     torch.testing.assert_close(learned, planted, atol=0.1, rtol=0)
     torch.testing.assert_close(candidates.expected(learned).mean(0), counts[expert[:, 0]].mean(0))
 
@@ -162,7 +162,7 @@ def test_a_planted_reward_is_recovered(estimator):
 def test_a_weight_that_must_not_be_negative_stops_at_zero():
     features = torch.tensor([[[0.0, 1.0], [1.0, 0.0]]] * 9, dtype=torch.float64)
     candidates = Candidates(features, torch.ones(9, 2, dtype=torch.bool), torch.zeros(9, 2))
-    weights = fit_weights([(1, candidates)], torch.ones(2).double(), *torch.ones(2, 2).bool())
+    weights = fit_weights([candidates], torch.ones(2).double(), torch.ones(2).bool())
     assert weights[0] == 0 and weights[1] > 1
 
 
