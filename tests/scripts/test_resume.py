@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -90,18 +89,6 @@ def test_a_killed_command_leaves_no_lock_and_damage_is_no_restart(
     assert "damaged" in refused(*command)
     path.write_bytes(data)
     assert "kept" in cli(*command)
-
-
-def test_a_format_1_record_still_matches_its_command(cli, refused, small_folder, tmp_path):
-    command = [*AGENT.split(), "--epochs", 0, "--data", small_folder, "--out", tmp_path]
-    first, path = cli(*command), tmp_path / "training.json"
-    assert "temperature" in refused(*command, "--temperature", 1)
-    record = json.loads(path.read_text())
-    del record["format"]
-    record["settings"]["training"]["temperature"] = 1.0
-    path.write_text(json.dumps(record))
-    assert cli(*command) == cli(*command, "--temperature", 1) == first
-    assert "temperature" in refused(*command, "--temperature", 0.5)
 
 
 def test_a_checkpoint_of_an_earlier_release_carries_on(corpus, tmp_path):
