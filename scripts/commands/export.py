@@ -1,6 +1,7 @@
 """Write a policy that began as a Hugging Face model as a Transformers or CTranslate2 folder."""
 
 import logging
+import shutil
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -30,19 +31,26 @@ def main(args: Namespace) -> None:
     if args.out.exists() and any(args.out.iterdir()):
         raise InputError(f"{args.out} is not empty")
     from nmt_env.toolkit.models.builtin import BuiltinNetwork
-    from nmt_env.toolkit.models.folder import load_network
+    from nmt_env.toolkit.models.folder import load_network, within_run
 
-    network = load_network(args.model, args.pair)
+    network = load_network(within_run(args.model, "policy"), args.pair)
     if isinstance(network, BuiltinNetwork):
         raise InputError(f"{args.model} is a built-in network, which Transformers cannot represent")
-    from nmt_env.toolkit.models.export import export_ctranslate2, export_transformers
+    from nmt_env.toolkit.models.export import USAGE, export_ctranslate2, export_transformers
     from nmt_env.toolkit.models.huggingface import HuggingFaceNetwork
 
     assert isinstance(network, HuggingFaceNetwork)
     write = export_transformers if args.format == "transformers" else export_ctranslate2
     args.out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=args.out.parent) as temporary:  # It appears whole.
-        write(network, Path(temporary) / "export")
-        (Path(temporary) / "export").replace(args.out)
+        written = Path(temporary) / "export"
+        write(network, written)
+        # An empty folder is filled, because Windows cannot replace one.
+        for path in list(written.iterdir()) if args.out.exists() else [written]:
+            shutil.move(path, args.out)
     if prefix := network.vocabulary.prefix:
         logger.info("start each source with %r", prefix)
+    if args.format == "ctranslate2":
+        logger.info(
+            "give translate_batch the target_prefix and suppress_sequences in %s", args.out / USAGE
+        )

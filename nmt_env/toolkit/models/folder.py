@@ -1,4 +1,4 @@
-"""Model folders: safetensors weights, a JSON config and the tokenizer. Nothing is unpickled."""
+"""Model folders: safetensors weights, a JSON config and the tokenizer. They hold no pickles."""
 
 import hashlib
 import json
@@ -23,6 +23,7 @@ from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 FORMAT = 3
 CONFIG = "config.json"
 HUGGING_FACE = "huggingface"  # an architecture, and the sub-folder that holds its files
+UNRECORDED = "?"  # the source prefix of a Hugging Face folder from before format 3
 # RuntimeError covers the RecursionError of deeply nested JSON.
 _DAMAGE = (
     *(OSError, ValueError, LookupError, TypeError, AttributeError),
@@ -104,6 +105,8 @@ def fingerprint(name: str | Path) -> str:
     if not folder.is_dir():
         return str(name)
     files = sorted([*folder.rglob(CONFIG), *folder.rglob("*.safetensors")])
+    if not any(path.suffix == ".safetensors" for path in files):
+        files += sorted(folder.glob("pytorch_model*.bin"))
     return hashlib.sha256("".join(map(_checksum, files)).encode()).hexdigest()
 
 
@@ -148,7 +151,8 @@ def _load_folder(folder: Path, config: dict[str, Any], pair: str | None) -> Netw
             if _checksum(folder / file) != checksum:
                 raise InputError(f"{folder} is damaged: {file} does not match its checksum")
         if config["network"]["architecture"] == HUGGING_FACE:
-            network = _load_hugging_face(str(folder / HUGGING_FACE), config["pair"])
+            prefix = config["network"].get("prefix", UNRECORDED)
+            network = _load_hugging_face(str(folder / HUGGING_FACE), config["pair"], prefix)
         else:
             vocabulary = SubwordVocabulary.load(folder)
             network = BuiltinNetwork(NetworkConfig(**config["network"]), vocabulary, languages)
@@ -157,19 +161,19 @@ def _load_folder(folder: Path, config: dict[str, Any], pair: str | None) -> Netw
     return network
 
 
-def _load_hugging_face(name: str, pair: str | None) -> Network:
+def _load_hugging_face(name: str, pair: str | None, prefix: str | None = None) -> Network:
     path = Path(name)
     local = name.startswith(".") or len(path.parts) > 2 or ("/" in name and path.parent.is_dir())
     if local and not path.exists():  # It is no hub name, so do not ask the hub.
         raise InputError(f"there is no folder {name}")
     try:
-        from nmt_env.toolkit.models.huggingface import load_pretrained
+        from nmt_env.toolkit.models.hf_loading import load_pretrained
     except ModuleNotFoundError as error:
         raise InputError(
             f"{name} is not a folder written by nmt-irl, and Hugging Face models need "
             f"{error.name}: install the `hf` extra"
         ) from None
-    return load_pretrained(name, pair)
+    return load_pretrained(name, pair, prefix)
 
 
 def _checksum(path: Path) -> str:

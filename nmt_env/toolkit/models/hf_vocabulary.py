@@ -3,39 +3,29 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from nmt_env.toolkit.errors import MAX_TOKENS, InputError
-from nmt_env.toolkit.models.folder import HUGGING_FACE
+from nmt_env.toolkit.errors import MAX_TOKENS
+from nmt_env.toolkit.models.folder import HUGGING_FACE, UNRECORDED
+from nmt_env.toolkit.models.hf_languages import own_code, prefix_of_format_2, source_prefix
 from nmt_env.toolkit.text.lines import clean
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
-
-# T5 is told its task in words. NLLB names languages by three letters and a script.
-_LANGUAGES = {
-    "cs": ("Czech", "ces_Latn"),
-    "de": ("German", "deu_Latn"),
-    "en": ("English", "eng_Latn"),
-    "es": ("Spanish", "spa_Latn"),
-    "fr": ("French", "fra_Latn"),
-    "it": ("Italian", "ita_Latn"),
-    "ja": ("Japanese", "jpn_Jpan"),
-    "nl": ("Dutch", "nld_Latn"),
-    "pt": ("Portuguese", "por_Latn"),
-    "ro": ("Romanian", "ron_Latn"),
-    "ru": ("Russian", "rus_Cyrl"),
-    "yo": ("Yoruba", "yor_Latn"),
-    "zh": ("Chinese", "zho_Hans"),
-}
 
 
 class HuggingFaceVocabulary(Vocabulary):
     """Task prefixes and language codes are added here, and are never actions."""
 
-    def __init__(self, tokenizer: Any, config: Any, languages: tuple[str, str]) -> None:
-        self.tokenizer, self.prefix = tokenizer, ""
-        self._kept: dict[str, bool] = {}  # by character
+    def __init__(
+        self, tokenizer: Any, config: Any, languages: tuple[str, str], prefix: str | None = None
+    ) -> None:
+        """`prefix` starts each source. By default the languages decide it."""
+        self.tokenizer, self.languages, self._config = tokenizer, languages, config
+        self._unknown: dict[str, bool] = {}  # by character
+        special, pieces = set(tokenizer.all_special_ids), tokenizer.get_vocab()
+        self.next_id = max(pieces.values()) + 1
         self.size = getattr(config, "decoder_vocab_size", None) or config.vocab_size
         self.pad, self.eos = tokenizer.pad_token_id, tokenizer.eos_token_id
         self.max_tokens = min(
@@ -43,16 +33,13 @@ class HuggingFaceVocabulary(Vocabulary):
         )
         start = getattr(config, "decoder_start_token_id", None)
         self.prompt = [self.pad if start is None else start]  # the decoder's first inputs
-        special, pieces = set(tokenizer.all_special_ids), tokenizer.get_vocab()
-        if config.model_type in ("t5", "mt5"):
-            source, target = (_LANGUAGES.get(code, (code,))[0] for code in languages)
-            self.prefix = f"translate {source} to {target}: "
-        elif config.model_type == "marian":  # Multilingual models take the target from the source.
-            code = f">>{languages[1]}<<"
-            self.prefix = f"{code} " if code in pieces else ""
-        else:
+        if prefix is None or prefix == UNRECORDED:
+            rule = source_prefix if prefix is None else prefix_of_format_2
+            prefix = rule(config.model_type, pieces, languages)
+        self.prefix = prefix
+        if config.model_type in ("m2m_100", "mbart"):
             codes = getattr(tokenizer, "lang_code_to_id", None) or tokenizer.get_added_vocab()
-            tokenizer.src_lang, tokenizer.tgt_lang = (_code(code, codes) for code in languages)
+            tokenizer.src_lang, tokenizer.tgt_lang = (own_code(code, codes) for code in languages)
             language = codes[tokenizer.tgt_lang]
             special |= set(codes.values())
             # mBART-25 starts from the language, and the others from the end token before it.
@@ -78,19 +65,46 @@ class HuggingFaceVocabulary(Vocabulary):
         unknown = self.tokenizer.unk_token_id
         return [[*(unknown if t == self.eos else t for t in row), self.eos] for row in encoded]
 
-    def lacking(self, text: str) -> set[str]:
-        for character in set(text) - self._kept.keys():
-            self._kept[character] = self._keeps(character)
-        return {character for character in text if not self._kept[character]}
+    def unknown(self, text: str) -> set[str]:
+        """The characters that have no token."""
+        for character in set(text) - self._unknown.keys():
+            ids = self.tokenizer(clean(character), add_special_tokens=False).input_ids
+            self._unknown[character] = not {self.tokenizer.unk_token_id, self.eos}.isdisjoint(ids)
+        return set(filter(self._unknown.__getitem__, text))
 
-    def _keeps(self, character: str) -> bool:
-        kind = unicodedata.category(character)
-        if kind[0] in "ZC" and kind not in ("Co", "Cn"):  # spaces and joiners
-            return True
-        ids = self.tokenizer(character, add_special_tokens=False).input_ids
-        # Normalising may turn … into three stops, but x² is not x2.
-        changed = kind in ("No", "So") and self._join([ids])[0].strip() != character
-        return not changed and self.tokenizer.unk_token_id not in ids
+    def lacking(self, text: str) -> set[str]:
+        """Also the signs that tokenizers rewrite: … may become three stops, but x² is not x2."""
+        signs = {c for c in text if unicodedata.category(c) in ("No", "So")}
+        return self.unknown(text) | {c for c in signs if self.decode(self.encode([c])) != [c]}
+
+    @property
+    def can_grow(self) -> bool:
+        """Marian's and M2M100's tokenizers are SentencePiece files, which are not edited here."""
+        return hasattr(self.tokenizer, "backend_tokenizer")
+
+    def extended(self, characters: Collection[str]) -> "HuggingFaceVocabulary":
+        """A copy in which each character is a token, with ids from `next_id` on.
+
+        They join the subword model itself: `add_tokens` would start a new word after each.
+        """
+        tokenizer, config = deepcopy(self.tokenizer), deepcopy(self._config)
+        backend, pieces = tokenizer.backend_tokenizer, tokenizer.get_vocab()
+        normalise = backend.normalizer.normalize_str if backend.normalizer else str
+        new = sorted(set("".join(map(normalise, characters))) - pieces.keys() - {" "})
+        pieces |= {character: index for index, character in enumerate(new, self.next_id)}
+        state = json.loads(backend.to_str())
+        if state["model"]["type"] == "Unigram":  # a list of (piece, log-probability), by id
+            listed = state["model"]["vocab"]
+            rarest = min(score for _, score in listed)
+            beyond = sorted(
+                (index, piece) for piece, index in pieces.items() if index >= len(listed)
+            )
+            listed += [(piece, rarest) for _, piece in beyond]
+        else:
+            state["model"]["vocab"] = pieces
+        backend.model = backend.from_str(json.dumps(state)).model
+        config.vocab_size = max(self.size, self.next_id + len(new))
+        return HuggingFaceVocabulary(tokenizer, config, self.languages, self.prefix)
 
     def pieces(self, tokens: Tokens) -> list[str]:
         return self.tokenizer.convert_ids_to_tokens(tokens)
@@ -100,17 +114,3 @@ class HuggingFaceVocabulary(Vocabulary):
 
     def _join(self, paths: list[Tokens]) -> list[str]:
         return [self.tokenizer.decode(path, clean_up_tokenization_spaces=False) for path in paths]
-
-
-def _code(language: str, codes: dict[str, int]) -> str:
-    """The model's name for a language: `de` is `de`, `de_DE` or `deu_Latn`."""
-    for name in (language, _LANGUAGES.get(language, ("", ""))[1]):
-        if name in codes:
-            return name
-    matches = [name for name in codes if name.startswith(f"{language}_")]
-    if len(matches) != 1:
-        raise InputError(
-            f"the model has no single language {language!r}; "
-            f"use its own code, such as {', '.join(matches or sorted(codes)[-3:])}"
-        )
-    return matches[0]

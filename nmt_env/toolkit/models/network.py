@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ from torch import Tensor, nn
 from nmt_env.toolkit.fast.kernels import Places, dropout, linear, widen
 from nmt_env.toolkit.fast.log_probs import BANNED_LOGIT, ChosenLogProbs
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
+
+TextPair = TypeVar("TextPair", bound=tuple[str, str])  # source and target
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,16 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def save_weights(self, folder: Path) -> dict[str, Any]:
         """Write the weights, and return the config that rebuilds the network."""
+
+    def learn_to_spell(self, pairs: Sequence[TextPair]) -> list[TextPair]:
+        """Make the vocabulary gain what `pairs` need, and return those whose targets it can spell.
+
+        A few stray pairs are skipped and counted, and more are refused. This may replace
+        `vocabulary` and enlarge the embeddings, so call it before encoding text, copying the
+        network or making an optimiser. The same pairs always give the same result. The new rows
+        work while frozen.
+        """
+        return list(pairs)  # Byte pieces spell anything.
 
     @property
     def device(self) -> torch.device:

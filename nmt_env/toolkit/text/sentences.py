@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
+from nmt_env.toolkit.text.languages import identify
 from nmt_env.toolkit.text.verbatim import LETTER, MARKUP
 
 _QUOTED = regex.compile(r"""[("„“«»「『]([^()"„“”«»「」『』]++)[)"“”«»」』]""")
@@ -64,11 +65,5 @@ def _is_boundary(before: str, after: str) -> bool:
 @cache
 def _rules(language: str) -> str:
     """sentencex knows `de`, but not `deu`, `de-DE` or `German`. Its fallback is English."""
-    import langcodes
-
-    try:
-        if langcodes.tag_is_valid(language):
-            return langcodes.Language.get(language).language or "en"
-        return langcodes.find(language).language or "en"
-    except LookupError:
-        return "en"
+    found = identify(language)
+    return (found and found.prefer_macrolanguage().language) or "en"
