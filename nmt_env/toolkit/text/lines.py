@@ -20,8 +20,8 @@ T = TypeVar("T")
 # Byte order marks, zero-width spaces, soft hyphens, and controls other than white space.
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060\xad\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
 
-# The spaces that `clean` keeps where they carry meaning, and what each becomes anywhere else.
-SPECIAL_SPACES = {"\xa0": " ", "\u202f": " ", "\u200b": ""}
+# No-break, narrow no-break and zero-width: `clean` keeps these where they carry meaning.
+SPECIAL_SPACES = "\xa0\u202f\u200b"
 _MEANINGFUL_SPACE = regex.compile(
     r"""(?|
       (?<=\d) ([\xa0\u202f]) (?=[\d%‰\p{Sc}])       # 10 000, 5 %, 3 €

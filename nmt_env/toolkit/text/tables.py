@@ -1,10 +1,11 @@
-"""Both sides of a corpus in one file: TSV, CSV, JSON Lines or TMX."""
+"""Both sides of a corpus in one file: TSV, CSV, JSON or TMX."""
 
 import json
 import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.delimited import Row, csv_rows, tsv_rows
@@ -50,14 +51,12 @@ def _columns(path: Path, rows: list[Row], languages: tuple[str, ...]) -> Iterato
         width = max(len(rows[0][1]), len(languages))
         header, columns = None, _text_columns(path, rows, width, languages)
     for number, cells in rows:
-        # Concatenated files repeat the header. Its first cell is a quick test for that.
-        if header and len(cells[0]) < 80 and _labels(cells[:1]) == header[:1]:  # noqa: SIM102
-            if _labels(cells) == header:
-                continue
+        if header and _labels(cells[:1]) == header[:1] and _labels(cells) == header:
+            continue  # Concatenated files repeat it.
         if len(cells) <= max(columns) or "".join(cells[width:]).strip():
             raise InputError(
                 f"{path}, line {number}: expected {width} columns, found {len(cells)} "
-                f"(a header may name the columns {' and '.join(languages)})"
+                "(.tsv and .txt files are split at tabs, and .csv files at commas or semicolons)"
             )
         yield tuple(cells[column] for column in columns)
 
@@ -101,22 +100,37 @@ def _text_columns(path: Path, rows: list[Row], width: int, languages: tuple[str,
 
 
 def _json_rows(path: Path, languages: tuple[str, ...]) -> Iterator[Texts]:
-    for number, line in enumerate(raw_lines(path), 1):
-        if not clean(line):
-            continue
-        try:
-            row = json.loads(line)
-            row = row["translation"] if isinstance(row.get("translation"), dict) else row
-            values = list(row.values())
-            texts = [values[index] for index in pick(tuple(row), languages)]  # type: ignore[index]
-            if not all(text is None or isinstance(text, str) for text in texts):
-                raise TypeError
-        except (ValueError, AttributeError, TypeError, RecursionError):
+    for place, row in _json_values(path):
+        if isinstance(row, dict) and isinstance(row.get("translation"), dict):
+            row = row["translation"]
+        keys = tuple(row) if isinstance(row, dict) else ()
+        texts = [row[keys[index]] for index in pick(keys, languages) if index is not None]
+        if len(texts) < len(languages) or not all(isinstance(text, str | None) for text in texts):
             raise InputError(
-                f"{path}, line {number}: expected one JSON object with strings for "
+                f"{path}, {place}: expected one JSON object with strings for "
                 f'{" and ".join(languages)}, on their own or under "translation"'
-            ) from None
-        yield tuple(text or "" for text in texts)
+            )
+        yield tuple((text or "").replace("\n", " ") for text in texts)
+
+
+def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
+    """The items of one array, or else each line's value, which is None if it is not JSON."""
+    with opened(path) as file:
+        start = file.read(100)
+        array = start + file.read() if start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"[" else None
+    if array:
+        try:
+            items = json.loads(array.decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not a JSON array in UTF-8: {error}") from None
+        yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
+        return
+    for number, line in enumerate(raw_lines(path), 1):
+        if clean(line):
+            try:
+                yield f"line {number}", json.loads(line)
+            except (ValueError, RecursionError):
+                yield f"line {number}", None
 
 
 def _tmx_rows(path: Path, languages: tuple[str, ...]) -> list[Texts]:
@@ -131,7 +145,7 @@ def _tmx_rows(path: Path, languages: tuple[str, ...]) -> list[Texts]:
         memory = tmxfile.parsestring(data)
     except (SyntaxError, ValueError, AssertionError, AttributeError, LookupError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else "it has no <tmx> and <body>"
-        raise InputError(f"{path} is not valid TMX: {cause}") from None
+        raise InputError(f"{path} is not valid TMX: {clean(str(cause))}") from None
     for entity in memory.document.iter(etree.Entity):
         raise InputError(f"{path}, line {entity.sourceline}: the entity {entity} is not expanded")
     rows, present = [], set()

@@ -55,7 +55,7 @@ def test_a_header_names_languages_in_any_way(read, header):
     labels = header.split("|")
     assert read("a.tsv", "\t".join(labels) + "\n" + BACKWARD) == PAIRS
     lines = [json.dumps(dict(zip(labels, pair[::-1], strict=True))) for pair in PAIRS]
-    assert read("a.jsonl", "\n".join(lines)) == PAIRS
+    assert read("a.jsonl", "\n".join(lines)) == read("a.json", f"[{','.join(lines)}]") == PAIRS
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,9 @@ def test_without_a_header_the_first_columns_of_text_are_read(read, name, row):
         ("a.txt", "A cow eats.\nIt rains.\n", "line 1: expected 2 columns, found 1"),
         ("a.tsv", "key\tleft\tright\n1\ta b\tc d\n", "cannot tell which of its 3 columns"),
         ("news.de-en.tsv", BACKWARD, "the target may be the first column"),
-        ("a.jsonl", "[" * 20_000 + "]" * 20_000, "line 1: expected one JSON object"),
+        ("a.json", "[" * 20_000 + "]" * 20_000, "not a JSON array"),
+        ("a.jsonl", '{"en":' + "[" * 20_000 + "]" * 20_000 + "}", "line 1: expected one JSON"),
+        ("a.tmx", tmx({"en": "\0"}), "not valid TMX: .*line 1"),
         ("a.tmx", "<tmx><body>", "not valid TMX"),
         ("a.tmx", "<html/>", "not valid TMX"),
         ("a.tmx", tmx({"en": "a", "fr": "b"}), "has the languages en, fr, but en and de"),
