@@ -12,7 +12,8 @@ from nmt_env.toolkit.errors import InputError, require_at_least
 
 
 class KLAnchor(VecEnvWrapper):
-    """Pays r - beta (log policy(a | s) - log start(a | s)). Each info's `kl` is that log-ratio.
+    """Pays r - beta T (log policy(a | s) - log anchor(a | s)), at the policy's temperature T.
+    Each info's `kl` is that log-ratio.
 
     Wrap the environment, build the algorithm on it, then call `attach(algorithm.policy)`.
     """
@@ -47,4 +48,5 @@ class KLAnchor(VecEnvWrapper):
         self._observation, rewards, dones, infos = self.venv.step_wait()
         for info, kl in zip(infos, self._kl.tolist(), strict=True):
             info["kl"] = kl
-        return self._observation, rewards - self.beta * self._kl, dones, infos
+        weight = self.beta * self._policies[0].temperature
+        return self._observation, rewards - weight * self._kl, dones, infos

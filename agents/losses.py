@@ -1,6 +1,6 @@
 """Advantages and policy losses. Axes: B sources, K samples of each, T steps.
 
-Step tensors are zero at padding. Losses are sums: the agent divides by the number of steps.
+Step tensors are zero at padding. Losses are sums: the agent divides by the number of tokens.
 """
 
 import torch
@@ -63,7 +63,20 @@ def expected_risk(log_probs: Tensor, returns: Tensor, distinct: Tensor, sharpnes
     return -(q * returns.detach()).sum()
 
 
-def whiten(values: Tensor, mask: Tensor) -> Tensor:
-    """Zero mean and unit variance over the unmasked steps. (B, K, T) -> (B, K, T)."""
-    centred = (values - values[mask].mean()) * mask
-    return centred / (centred[mask].square().mean().sqrt() + 1e-3)
+def memory_weights(log_probs: Tensor, floor: float) -> tuple[Tensor, Tensor]:
+    """The weights of the remembered path m, and of a sample y that is not m (Liang et al., 2018).
+
+        grad E[A] = pi(m) A(m) grad log pi(m) + E_y [y != m] A(y) grad log pi(y)
+
+    So they are pi(m) and 1, which is exact. A good path that is still improbable would then be
+    learned slowly, so its weight is raised to w = max(pi(m), floor), and the samples share 1 - w.
+
+    Args:
+        log_probs: (B,) log pi(m).
+
+    Returns:
+        (B,) w, and (B,) (1 - w) / (1 - pi(m)).
+    """
+    probabilities = log_probs.detach().exp()
+    lowered = torch.where(probabilities < floor, (1 - floor) / (1 - probabilities), 1.0)
+    return probabilities.clamp(min=floor), lowered

@@ -61,6 +61,8 @@ class TokenDistribution(MaskableDistribution):
 
 def observed_states(network: Network, observation: dict[str, Tensor]) -> Tensor:
     """(N, D) phi(s) of a batch of observations. Equal sources are encoded once."""
+    if (lengths := observation["source_length"]).is_floating_point() and lengths.frac().any():
+        raise InputError("observations must stay token ids: give VecNormalize norm_obs=False")
     source_length, length = (observation[f"{key}_length"].long() for key in ("source", "target"))
     source = observation["source"].long()[:, : int(source_length.max())]
     distinct, rows = torch.cat([source_length, source], dim=1).unique(dim=0, return_inverse=True)
@@ -75,6 +77,17 @@ def observed_states(network: Network, observation: dict[str, Tensor]) -> Tensor:
         hidden, _ = network.decode(state.select(part, rows[part]), prefixes)
         parts.append(hidden[torch.arange(len(part)), 0, own])
     return torch.cat(parts)[order.argsort()]
+
+
+def _located(model: str, space: spaces.Space) -> str:
+    """A folder's absolute path. SB3's files keep the space, so noting it there lets `load` find
+    the folder from any directory."""
+    folders = getattr(space, "folders", {})
+    if model in folders and Path(folders[model]).exists():
+        return folders[model]
+    if Path(model).exists():
+        space.folders = folders = {**folders, model: str(Path(model).resolve())}  # type: ignore[attr-defined]
+    return folders.get(model, model)
 
 
 class TranslationPolicy(MaskableActorCriticPolicy):
@@ -112,8 +125,8 @@ class TranslationPolicy(MaskableActorCriticPolicy):
             raise InputError('the environment names no model: pass policy_kwargs={"model": ...}')
         if use_sde or not temperature > 0:
             raise InputError("TranslationPolicy needs a positive temperature, and no use_sde")
-        self.model, self.temperature = str(model), temperature
-        self.network = load_network(model, getattr(observation_space, "pair", None))
+        self.model, self.temperature = _located(str(model), observation_space), temperature
+        self.network = load_network(self.model, getattr(observation_space, "pair", None))
         own = self.network.vocabulary.fingerprint
         if getattr(observation_space, "fingerprint", own) != own:
             raise InputError(

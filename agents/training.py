@@ -1,40 +1,41 @@
 """One agent's training run: which algorithm, and for how long."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
+from agents.algorithms.a2c import SentenceA2C
+from agents.algorithms.expert_iteration import ExpertIteration
+from agents.algorithms.grpo import GRPO
+from agents.algorithms.mapo import MAPO
+from agents.algorithms.minimum_risk import MinimumRisk
+from agents.algorithms.ppo import SentencePPO
+from agents.algorithms.rloo import RLOO
 from agents.base import SentenceAgent
-from agents.callbacks import DevCallback, RefitCallback
+from agents.callbacks import KLCallback
 from agents.config import AgentConfig, TrainingConfig
-from agents.expert_iteration import ExpertIteration
+from agents.job import STOCK_ROUND, AgentJob
 from agents.kl_anchor import KLAnchor
 from agents.policy import TranslationPolicy
-from agents.policy_gradient import (
-    GRPO,
-    RLOO,
-    SAMPLING_TEMPERATURE,
-    MinimumRisk,
-    SentenceA2C,
-    SentencePPO,
-)
 from agents.references import ReferenceCallback
-from agents.supervisor import Supervisor, reward_weights
+from agents.selection import Referee
 from nmt_env.rewards.refit import Refit
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.text.corpus import Corpus, Pair
+from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 from nmt_env.toolkit.training import ranks
-from nmt_env.toolkit.training.loop import Budget, Workspace
-from nmt_env.toolkit.training.selection import Best
+from nmt_env.toolkit.training.loop import Budget, Workspace, drive
+from nmt_env.toolkit.training.selection import Best, DevSet
 
 AGENTS: dict[str, type[SentenceAgent]] = {
+    "mapo": MAPO,
     "expert-iteration": ExpertIteration,
     "rloo": RLOO,
     "grpo": GRPO,
@@ -43,8 +44,7 @@ AGENTS: dict[str, type[SentenceAgent]] = {
     "mrt": MinimumRisk,
 }
 STOCK_AGENTS: dict[str, Any] = {"sb3-ppo": PPO, "sb3-a2c": A2C, "sb3-maskable-ppo": MaskablePPO}
-STOCK_STEPS = 32  # in each environment, for each rollout of a stock algorithm
-SAMPLED_SOURCES = 30_000  # the most that a sampling agent visits by default
+STOCK_STEPS = 32  # in each environment, for each rollout of a stock algorithm: about two sentences
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,18 @@ class TrainedAgent:
     best: Best
     weights: dict[str, float]  # of a learned reward, as last refitted
     stopped_early: bool  # because the reward rose while dev chrF fell
+    verdict: str | None  # why it stopped early or is still the anchor, if so
+
+
+def resolve(
+    env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConfig
+) -> tuple[TrainingConfig, AgentConfig]:
+    """The settings with their defaults filled in."""
+    (task,) = env.get_attr("task", [0])
+    if not len(task):
+        raise InputError("the environment has no sentences to train on")
+    built_in = isinstance(task.vocabulary, SubwordVocabulary)
+    return config.resolved(len(task)), agent.resolved(config.family, built_in, corpus.batch_size)
 
 
 def train_agent(
@@ -70,63 +82,38 @@ def train_agent(
         corpus: gives `dev`, and the references to mix in. Sources come from `env`.
         refit: a function from episodes to reward weights, and the held-out pairs that it expects.
     """
-    config, workspace = config or TrainingConfig(), workspace or Workspace("agent")
-    agent = agent or AgentConfig()
-    model = _build(env, corpus, config, agent)
-    dev = DevCallback(corpus.dev, config.evaluations)
-    # Expert iteration searches each source once, so later refits would change little.
-    default_refits, repeats = (1, 3) if isinstance(model, ExpertIteration) else (8, 1)
-    refits = default_refits if config.refits is None else config.refits
-    refitter = RefitCallback(*refit, refits, repeats) if refit and refits else None
-    budget = Budget(_rollouts(model, config), config.minutes)
-    mixing = []
-    if agent.references and config.algo in STOCK_AGENTS:
-        mixing.append(ReferenceCallback(corpus.train, agent.references))
-    Supervisor(budget, config.seed, workspace, dev, refitter).run(model, mixing)
-    return TrainedAgent(dev.network, dev.best, reward_weights(model), dev.stopped)
-
-
-def _build(
-    env: VecEnv, corpus: Corpus, config: TrainingConfig, agent: AgentConfig
-) -> OnPolicyAlgorithm:
-    usual = AGENTS[config.algo].temperature if config.algo in AGENTS else SAMPLING_TEMPERATURE
-    shared: dict[str, Any] = {
-        "policy_kwargs": {"temperature": config.temperature or usual},
-        "seed": config.seed,
-    }
+    config, agent = resolve(env, corpus, config or TrainingConfig(), agent or AgentConfig())
+    shared: Any = {"policy_kwargs": {"temperature": config.temperature}, "seed": config.seed}
+    callbacks: list[BaseCallback] = []
     if config.algo in AGENTS:
-        if config.algo == "expert-iteration":
-            agent = replace(agent, batch_size=agent.batch_size or corpus.batch_size)
-        return AGENTS[config.algo](TranslationPolicy, env, agent, references=corpus.train, **shared)
-    if ranks.count() > 1:
-        raise InputError(f"{config.algo} runs in one process")
-    anchored = KLAnchor(env, 0.05 if agent.kl is None else agent.kl)
-    rate = 2e-5 if agent.learning_rate is None else agent.learning_rate
-    shared |= {
-        "gamma": 1.0,
-        "gae_lambda": agent.gae_lambda,
-        "n_steps": STOCK_STEPS,
-        "learning_rate": rate,
-    }
-    if config.algo == "sb3-a2c":
-        shared |= {"use_rms_prop": False, "normalize_advantage": True}
+        model = AGENTS[config.algo](
+            TranslationPolicy, env, agent, references=corpus.train, **shared
+        )
+        per_epoch = model.rollouts_per_epoch()
     else:
-        size = STOCK_STEPS * min(env.num_envs, agent.batch_size or 16)
-        shared |= {"batch_size": size, "n_epochs": 1, "clip_range": agent.clip_range}
-    model = STOCK_AGENTS[config.algo](TranslationPolicy, anchored, **shared)
+        model = _stock(config.algo, env, agent, shared)
+        per_epoch = len(env.get_attr("task", [0])[0]) / (2 * env.num_envs * STOCK_ROUND)
+        callbacks.append(KLCallback())
+        if agent.references:
+            callbacks.append(ReferenceCallback(corpus.train, agent.references))
+    referee = Referee(DevSet(model.policy.network, corpus.dev))
+    job = AgentJob(model, referee, callbacks, refit, config.refits or 0)
+    budget = Budget(math.ceil((config.epochs or 0) * per_epoch), config.minutes)
+    workspace = workspace or Workspace("agent")
+    best = drive(job, budget, workspace, evaluations=config.evaluations, judge_start=True)
+    return TrainedAgent(job.module, best, job.weights, referee.stopped, referee.verdict(best))  # type: ignore[arg-type]
+
+
+def _stock(algo: str, env: VecEnv, agent: AgentConfig, options: dict[str, Any]) -> Any:
+    if ranks.count() > 1:
+        raise InputError(f"{algo} runs in one process")
+    options |= {"gamma": 1.0, "gae_lambda": agent.gae_lambda, "n_steps": STOCK_STEPS}
+    if algo == "sb3-a2c":
+        options |= {"use_rms_prop": False, "normalize_advantage": True}
+    else:
+        size = STOCK_STEPS * min(env.num_envs, agent.batch_size or 1)
+        options |= {"batch_size": size, "n_epochs": 1, "clip_range": agent.clip_range}
+    anchored = KLAnchor(env, agent.kl or 0.0)
+    model = STOCK_AGENTS[algo](TranslationPolicy, anchored, agent.learning_rate, **options)
     anchored.attach(model.policy)
     return model
-
-
-def _rollouts(model: OnPolicyAlgorithm, config: TrainingConfig) -> int:
-    assert model.env is not None
-    sources = len(model.env.get_attr("task", [0])[0])
-    if not sources:
-        raise InputError("the environment has no sentences to train on")
-    if isinstance(model, ExpertIteration):
-        default, each = min(5.0, max(2.0, 3 * (100_000 / sources) ** 0.3)), model.rollout_size
-    elif isinstance(model, SentenceAgent):
-        default, each = min(2.0, SAMPLED_SOURCES / sources), model.config.batch_size or 1
-    else:  # A sentence is about 16 steps.
-        default, each = min(1.0, SAMPLED_SOURCES / 4 / sources), model.n_envs * STOCK_STEPS // 16
-    return int(np.ceil((default if config.epochs is None else config.epochs) * sources / each))

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +24,7 @@ def add_pair(parser: ArgumentParser) -> None:
 def add_corpus(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--data",
-        help="a corpus folder, a .tsv or .jsonl file, or multi30k (default: synthetic en-de)",
+        help="a corpus folder, a TSV, CSV, JSONL or TMX file, or multi30k (default: built in)",
     )
     add_pair(parser)
 
@@ -53,11 +54,15 @@ def add_parallel_files(parser: ArgumentParser) -> None:
 
 
 def add_settings(
-    parser: ArgumentParser, kind: type[Settings], prefix: str = "", only: str = ""
+    parser: ArgumentParser,
+    kind: type[Settings],
+    prefix: str = "",
+    only: str = "",
+    without: str = "",
 ) -> None:
-    """One option for each field of `kind`, or for those named in `only`."""
+    """One option for each field of `kind`, or for those in `only`, but none in `without`."""
     for entry in fields(kind):
-        if only and entry.name not in only.split():
+        if (only and entry.name not in only.split()) or entry.name in without.split():
             continue
         options: dict[str, Any] = {"help": entry.metadata["help"], "default": None}
         if entry.type is bool:
@@ -77,24 +82,44 @@ def add_settings(
         parser.add_argument(f"--{name}", **options)
 
 
-def read_settings(args: Namespace, kind: type[S], prefix: str = "") -> S:
-    """The options given, by their prefixed name if they have one."""
+def read_settings(
+    args: Namespace, kind: type[S], prefix: str = "", saved: Mapping[str, Any] | None = None
+) -> S:
+    """The options given, by their prefixed name if they have one, and else the `saved` values."""
     values = {}
     for entry in fields(kind):
         value = getattr(args, f"{prefix}_{entry.name}", getattr(args, entry.name, None))
+        value = (saved or {}).get(entry.name) if value is None else value
         if value is not None:
             values[entry.name] = tuple(value) if isinstance(value, list) else value
-    return kind(**values)
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise InputError(f"a saved setting has the wrong type: {error}") from None
 
 
-def read_corpus(args: Namespace, model: str | None = None) -> Corpus:
-    """Without `--pair`, a model folder's own pair is used."""
-    pair = args.pair
-    if pair is None and model is not None:
-        from nmt_env.toolkit.models.folder import read_config
+def read_corpus(args: Namespace, model: str | None = None, needs_train: bool = True) -> Corpus:
+    """Without `--pair`, a model folder's own pair is used. Without `--data`, the built-in corpus
+    is, but only for a model that was made for it."""
+    if model is None:
+        return load_corpus(args.data, args.pair, needs_train=needs_train)
+    from nmt_env.toolkit.models.folder import read_config
 
-        pair = (read_config(model) or {}).get("pair")
-    return load_corpus(args.data, pair)
+    config = read_config(model) or {}
+    if args.data is None and not (config and _knows_only_built_in_text(Path(model))):
+        raise InputError(f"{model} was not made for the built-in synthetic corpus: pass --data")
+    return load_corpus(args.data, args.pair or config.get("pair"), needs_train=needs_train)
+
+
+def _knows_only_built_in_text(folder: Path) -> bool:
+    from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
+
+    if not (folder / SubwordVocabulary.FILE).exists():
+        return False
+    vocabulary = SubwordVocabulary.load(folder)
+    text = " ".join(side for pair in load_corpus().train for side in pair)
+    pieces = vocabulary.decode([[token] for token in range(vocabulary.size)])
+    return all(piece in text for piece in pieces if len(piece) > 1)
 
 
 def import_function(name: str) -> Any:

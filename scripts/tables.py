@@ -55,3 +55,9 @@ def features_table(counts: Mapping[str, Mapping[str, float]]) -> str:
     columns = ["weight", "expert", "expected"]
     rows = [[name, *(f"{row[column]:.3f}" for column in columns)] for name, row in counts.items()]
     return table(rows, ["feature", *columns])
+
+
+def times_table(minutes: Mapping[str, float]) -> str:
+    rows = [*minutes.items(), ("in all", sum(minutes.values()))]
+    headers = ["stage", "minutes of one CPU thread, roughly"]
+    return table([[name, f"{value:.1f}"] for name, value in rows], headers)

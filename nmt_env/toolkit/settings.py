@@ -1,8 +1,8 @@
 """Frozen settings that check themselves. The command line builds its options from these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 from nmt_env.toolkit.errors import InputError, require_at_least, require_choice
 
@@ -35,3 +35,8 @@ class Settings:
                 require_at_least(rule["least"], **{entry.name: value})
             if rule["most"] is not None and value > rule["most"]:
                 raise InputError(f"{entry.name} must be at most {rule['most']}, got {value}")
+
+    def filled(self, defaults: Self) -> Self:
+        """With each setting that is None taken from `defaults`."""
+        unset = (entry.name for entry in fields(self) if getattr(self, entry.name) is None)
+        return replace(self, **{name: getattr(defaults, name) for name in unset})

@@ -21,9 +21,10 @@ def main(args: Namespace) -> None:
     corpus = options.read_corpus(args, args.model)
     from .. import tables
     from ..pipeline import stages
+    from ..pipeline.reward_stage import reward_stage
 
     out = stages.Output(args.out, args.overwrite)
-    results = stages.reward_stage(corpus, config, out, args.model, args.feature)
+    results = reward_stage(corpus, config, out, args.model, args.feature)
     history, counts = (
         tables.history_table(results),
         tables.features_table(results["feature_counts"]),

@@ -1,40 +1,79 @@
-"""Do the whole job: pretrain, learn the reward, train the agent, and report.
+"""Do the whole job: train a translator, learn the reward, train the agent, and report.
 
-DIR gets base/, reward/, start/, anchor/, policy/, tensorboard/, translations/, results.json and
-report.html. After an interruption, the same command carries on.
+With --model the translator is that model, fine-tuned. Without, it is trained from scratch.
+DIR gets start/, reward/, policy/, tensorboard/, translations/, results.json and report.html,
+and from scratch also base/ and anchor/. After an interruption, the same command carries on.
 """
 
+import json
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
 
 from agents.config import AgentConfig, TrainingConfig
 from irl.config import RewardConfig
+from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.training.config import PretrainConfig
 
 from .. import options
-from ..pipeline.anchor import AnchorConfig
+from ..pipeline.plan import AnchorConfig, Plan, from_scratch, saved_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_training(parser)
     options.add_features(parser)
+    parser.add_argument(
+        "--settings",
+        type=Path,
+        metavar="FILE",
+        help="take the settings from an earlier run's results.json; other options override them",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the settings, stages and times, and stop"
+    )
     options.add_settings(parser, PretrainConfig, only="seed vocabulary_size")
-    options.add_settings(parser, PretrainConfig, "pretrain", only="epochs width layers dropout")
+    sizes = "epochs width layers dropout learning_rate batch_size"
+    options.add_settings(parser, PretrainConfig, "pretrain", only=sizes)
     options.add_settings(parser, RewardConfig, "reward", only="epochs judge_epochs")
     options.add_settings(parser, AnchorConfig, "anchor")
-    options.add_settings(parser, TrainingConfig, only="algo")
+    options.add_settings(parser, TrainingConfig, only="algo temperature refits evaluations")
     options.add_settings(parser, TrainingConfig, "agent", only="epochs minutes")
+    # The pretraining has options of these names too, so the agent's are told apart by a prefix.
+    shared = "learning_rate batch_size dropout"
+    options.add_settings(parser, AgentConfig, "agent", only=shared)
+    options.add_settings(parser, AgentConfig, without=shared)
 
 
 def main(args: Namespace) -> None:
-    configs = (
-        options.read_settings(args, PretrainConfig, "pretrain"),
-        options.read_settings(args, RewardConfig, "reward"),
-        options.read_settings(args, AnchorConfig, "anchor"),
-        options.read_settings(args, TrainingConfig, "agent"),
-        AgentConfig(),
-    )
-    corpus = options.read_corpus(args)
+    plan, corpus = _plan(args)
+    if args.dry_run:
+        from .. import tables
+        from ..pipeline.estimate import minutes
+
+        print(
+            json.dumps(plan.settings(), indent=2),
+            tables.times_table(minutes(plan, corpus)),
+            sep="\n\n",
+        )
+        return
     from ..pipeline import stages, whole_run
 
-    results = whole_run.run(corpus, *configs, stages.Output(args.out, args.overwrite), args.feature)
+    results = whole_run.run(corpus, plan, stages.Output(args.out, args.overwrite))
     stages.show(whole_run.summary(results))
+
+
+def _plan(args: Namespace) -> tuple[Plan, Corpus]:
+    saved = saved_settings(args.settings) if args.settings else {}
+    plan = Plan(
+        start=options.read_settings(args, PretrainConfig, "pretrain", saved.get("start")),
+        reward=options.read_settings(args, RewardConfig, "reward", saved.get("reward")),
+        training=options.read_settings(args, TrainingConfig, "agent", saved.get("training")),
+        agent=options.read_settings(args, AgentConfig, "agent", saved.get("agent")),
+        # A file never names code to import: only the command line does.
+        features=tuple(args.feature),
+    )
+    corpus = options.read_corpus(args)
+    base = options.read_settings(args, PretrainConfig, "pretrain", saved.get("pretraining"))
+    epochs = {"epochs": (saved["anchor"] or {}).get("epochs", 0)} if "anchor" in saved else None
+    anchor = options.read_settings(args, AnchorConfig, "anchor", epochs)
+    return from_scratch(replace(plan, pretraining=base), anchor, corpus), corpus

@@ -12,7 +12,7 @@ from .. import options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=f"the start: {options.MODEL_HELP}")
+    parser.add_argument("model", metavar="MODEL", help=f"the anchor: {options.MODEL_HELP}")
     parser.add_argument(
         "--reward", required=True, help="a reward folder, any MODEL, bleu, chrf, or MODULE:FUNCTION"
     )
@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     config = options.read_settings(args, TrainingConfig)
     agent = options.read_settings(args, AgentConfig)
-    corpus = options.read_corpus(args, args.model)
+    corpus = options.read_corpus(args, args.model, needs_train=False)
     from .. import tables
     from ..pipeline import stages
 

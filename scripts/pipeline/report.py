@@ -19,13 +19,14 @@ def write_report(path: Path, results: Mapping[str, Any]) -> None:
         TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     stages = results["stages"]
-    pretrained = {name: stages[name]["history"] for name in ("base", "start")}
-    if "anchor" in stages:  # Its updates follow the start's.
-        before = stages["start"]["best_step"]
-        history = stages["anchor"]["history"]
-        pretrained["anchor"] = [{**row, "step": before + row["step"]} for row in history]
+    offsets = {"base": 0, "start": 0, "anchor": stages["start"]["best_step"]}
+    pretrained = {
+        name: [{**row, "step": offset + row["step"]} for row in stages[name]["history"]]
+        for name, offset in offsets.items()
+        if name in stages
+    }
     charts = {
-        "Pretraining: dev BLEU, greedy": _chart(pretrained, "step", "bleu", "updates"),
+        "Likelihood training: dev BLEU, greedy": _chart(pretrained, "step", "bleu", "updates"),
         "The agent: dev BLEU, greedy": _chart(
             {"policy": stages["policy"]["history"]}, "step", "bleu", "tokens"
         ),

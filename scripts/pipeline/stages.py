@@ -1,17 +1,15 @@
-"""The three training stages, each from folders to a folder. Commands and `run` share them."""
+"""Training a translator or an agent, from folders to a folder. Commands and `run` share them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from agents.config import AgentConfig, TrainingConfig
-from agents.training import train_agent
-from irl.config import RewardConfig
-from irl.learning import learn_reward
+from agents.training import resolve, train_agent
 from irl.refitting import Refitter
 from nmt_env import make_sb3_env
-from nmt_env.rewards.folder import is_reward_folder, load_reward, save_reward
+from nmt_env.rewards.folder import is_reward_folder, load_reward
 from nmt_env.rewards.simple import METRICS
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.builtin import BuiltinNetwork
@@ -19,8 +17,12 @@ from nmt_env.toolkit.models.folder import fingerprint, load_network, save_networ
 from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.config import PretrainConfig
-from nmt_env.toolkit.training.loop import Workspace
-from nmt_env.toolkit.training.pretraining import new_network, pretrain, tune_length_penalty
+from nmt_env.toolkit.training.pretraining import (
+    new_network,
+    pretrain,
+    resolve_for,
+    tune_length_penalty,
+)
 from nmt_env.toolkit.training.selection import DevSet
 
 from ..options import import_function, read_features
@@ -36,6 +38,10 @@ class Output:
     tensorboard: Path | None = None  # by default inside the folder
     name: str = "pretraining"  # of a pretrained model's logs
     row: int = 0  # of the progress bar
+
+    def part(self, name: str, row: int = 0) -> "Output":
+        """A stage of a run: it has a sub-folder, and logs beside the others."""
+        return Output(self.folder / name, False, self.folder / "tensorboard", name, row)
 
     def stage(self, corpus: Corpus, inputs: dict[str, str | None], **settings: Any) -> Stage:
         """`inputs` are the MODELs that the stage reads."""
@@ -54,7 +60,6 @@ def pretrain_stage(
     out: Output,
     model: str | None = None,
     vocabulary: str | None = None,
-    judge_start: bool = False,
 ) -> dict[str, Any]:
     if model:
         network = load_network(model, corpus.pair)
@@ -65,48 +70,16 @@ def pretrain_stage(
         network = new_network(corpus, config, owner.vocabulary)
     else:
         network = new_network(corpus, config)
+    config = resolve_for(network, corpus, config)
     with out.stage(
         corpus, {"model": model, "vocabulary": vocabulary}, pretraining=asdict(config)
     ) as stage:
         if stage.results is not None:
             return stage.results
         workspace = stage.workspace(out.name, out.row)
-        best = pretrain(network, corpus, config, workspace, judge_start=judge_start)
+        best = pretrain(network, corpus, config, workspace, judge_start=bool(model))
         ranks.from_writer(lambda: save_network(network, out.folder))
         return stage.finish({"history": best.history, "best_step": best.step})
-
-
-def reward_stage(
-    corpus: Corpus,
-    config: RewardConfig,
-    out: Output,
-    model: str | None,
-    features: Sequence[str] = (),
-    workspace: Callable[[str], Workspace] | None = None,
-) -> dict[str, Any]:
-    """With `from_scratch`, `model` gives only the vocabulary and the shape, and may be None."""
-    if model is None and not config.from_scratch:
-        raise InputError("give a pretrained MODEL, or --from-scratch")
-    functions = read_features(list(features))
-    network = load_network(model, corpus.pair) if model else None
-    if network is None or config.from_scratch:
-        shape = PretrainConfig(seed=config.seed)
-        if isinstance(network, BuiltinNetwork):
-            own = network.config
-            shape = replace(
-                shape, architecture=own.architecture, width=own.width, layers=own.layers
-            )
-        elif network is not None:
-            raise InputError("a Hugging Face model cannot be trained --from-scratch")
-        network = new_network(corpus, shape, network.vocabulary if network else None)
-    with out.stage(corpus, {"model": model}, reward=asdict(config), features=features) as stage:
-        if stage.results is not None:
-            return stage.results
-        reward, results = learn_reward(
-            network, corpus, config, features=functions, workspace=workspace or stage.workspace
-        )
-        ranks.from_writer(lambda: save_reward(reward, out.folder))
-        return stage.finish(results)
 
 
 def agent_stage(
@@ -126,11 +99,12 @@ def agent_stage(
     elif reward not in METRICS:
         paid = load_reward(reward, corpus.pair, read_features(list(features)))
     env = make_sb3_env(64, reward=paid, data=corpus, vocabulary=model, seed=config.seed)
+    config, agent = resolve(env, corpus, config, agent)
     settings = {"training": asdict(config), "agent": asdict(agent), "features": features}
     with out.stage(corpus, {"model": model, "reward": reward}, **settings) as stage:
         if stage.results is not None:
             return stage.results
-        if config.refits != 0 and is_reward_folder(reward):
+        if config.refits and corpus.held_out and is_reward_folder(reward):
             task = env.get_attr("task")[0]
             sources = task.vocabulary.encode([pair.source for pair in corpus.held_out], source=True)
             pairs = [
@@ -157,6 +131,7 @@ def agent_stage(
                 "history": best.history,
                 "best_step": best.step,
                 "stopped_early": trained.stopped_early,
+                "verdict": trained.verdict,
             }
         )
 

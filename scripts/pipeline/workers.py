@@ -15,7 +15,7 @@ from nmt_env.toolkit.errors import TrainingError
 from nmt_env.toolkit.models.hardware import default_device
 from nmt_env.toolkit.training import ranks
 
-from ..main import configure_logging
+from ..main import prepare_process
 
 
 def run_all(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
@@ -43,7 +43,7 @@ def run_all(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
 
 def _prepare(threads: int) -> None:
     torch.set_num_threads(threads)
-    configure_logging()
+    prepare_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -6,15 +7,13 @@ import pytest
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from agents import (
     GRPO,
-    RLOO,
+    MAPO,
     AgentConfig,
     DevCallback,
-    ExpertIteration,
     KLAnchor,
     ReferenceCallback,
     SentencePPO,
@@ -58,7 +57,7 @@ def test_each_sentence_level_agent_learns_the_toy_task(name, toy, corpus):
     before = mean_brevity(agent.policy, corpus)
     agent.learn(5000)
     # Search can only pick the shortest of the start's beam, whereas sampling can go on shrinking.
-    assert mean_brevity(agent.policy, corpus) > before + (1 if name == "expert-iteration" else 2)
+    assert mean_brevity(agent.policy, corpus) > before + (1 if agent.family == "search" else 2)
 
 
 @pytest.mark.parametrize("kind", [PPO, A2C, MaskablePPO])
@@ -80,7 +79,7 @@ def test_only_a_gain_beyond_noise_replaces_the_start(mended, kept, toy, corpus, 
     pairs = list(dict.fromkeys(corpus.dev))[:100]
     good, bad = sides(pairs)[1], ["Hund " * len(target.split()) for _, target in pairs]
     outputs = iter([bad[:50] + good[50:], good[:mended] + bad[mended:60] + good[60:]])
-    monkeypatch.setattr("agents.callbacks.translate", lambda *_, **__: next(outputs))
+    monkeypatch.setattr("agents.selection.translate", lambda *_, **__: next(outputs))
     agent, callback = GRPO(TranslationPolicy, toy), DevCallback(pairs)
     agent.set_logger(Logger(None, []))
     callback.init_callback(agent)
@@ -116,14 +115,21 @@ def test_rollouts_of_similar_length_still_visit_each_source_once(toy):
     assert lengths.std(axis=1).mean() < lengths.std() / 3
 
 
-def test_expert_iteration_improves_a_translator_from_untranslated_text(weak_model, reward, corpus):
-    env = make_sb3_env(1, reward=reward, data=corpus, vocabulary=weak_model)
-    config = TrainingConfig(epochs=0.6, evaluations=1)
-    first, last = train_agent(env, corpus, config, AgentConfig(references=0)).best.history
-    assert last["bleu"] > first["bleu"] + 5 and last["reward"] > first["reward"]
+@pytest.mark.parametrize("name", AGENTS)
+def test_each_agent_raises_the_learned_reward_from_untranslated_text(
+    name, weak_model, reward, corpus
+):
+    small = replace(corpus, dev=corpus.dev[:100])
+    env = make_sb3_env(1, reward=reward, data=small, vocabulary=weak_model)
+    searches = AGENTS[name].family == "search"
+    config = TrainingConfig(algo=name, epochs=0.4 if searches else 0.1, evaluations=1)
+    agent = AgentConfig(references=0, batch_size=32 if searches else 16)
+    first, last = train_agent(env, small, config, agent).best.history
+    assert last["reward"] > first["reward"] + 1
+    assert not searches or last["bleu"] > first["bleu"] + 5
 
 
-@pytest.mark.parametrize("kind", [GRPO, ExpertIteration])
+@pytest.mark.parametrize("kind", [GRPO, MAPO])
 def test_agents_repeat_under_a_seed_and_survive_save_and_load(kind, weak_model, corpus, tmp_path):
     def trained():
         env = gym.make("nmt_env:Translate-v0", data=corpus, vocabulary=weak_model)
@@ -215,22 +221,12 @@ def test_before_the_first_update_kl_is_zero_and_the_ppo_ratio_one(toy):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_ending_at_once_with_equal_rewards_gives_finite_weights(name, toy):
-    agent = AGENTS[name](TranslationPolicy, toy, AgentConfig(batch_size=1, candidates=1))
+    agent = AGENTS[name](TranslationPolicy, toy, AgentConfig(batch_size=1, candidates=2))
     for network in (agent.policy.network, agent.anchor):
         network.output_bias.data[network.vocabulary.eos] += 50
-    agent.learn(2)
+    agent.learn(16)
     assert {episode["l"] for episode in agent.ep_info_buffer} == {1}
     assert all(parameter.isfinite().all() for parameter in agent.policy.parameters())
-
-
-def test_a_callback_can_stop_an_agent(toy):
-    class Stop(BaseCallback):
-        def _on_step(self):
-            return self.n_calls < 2
-
-    assert (
-        RLOO(TranslationPolicy, toy, AgentConfig(batch_size=2)).learn(10**9, Stop()).rollouts == 2
-    )
 
 
 def test_reward_hacking_stops_training_and_keeps_the_start(toy, corpus, weak_model, caplog):

@@ -12,7 +12,11 @@ from stable_baselines3.common.env_checker import check_env as check_sb3_env
 from stable_baselines3.common.env_util import make_vec_env
 
 from nmt_env import load_reward, make_sb3_env
+from nmt_env.rewards.refit import sample_episodes
 from nmt_env.toolkit.errors import InputError, TrainingError
+from nmt_env.toolkit.search.beam import n_best
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.text.corpus import Pair
 
 ID = "nmt_env:Translate-v0"
 SOURCE, TARGET = "A dog runs.", "Ein Hund rennt."
@@ -171,3 +175,33 @@ def test_misuse_is_named(short_env):
     short_env.reset(options={"source": SOURCE})
     with pytest.raises(InputError, match="integer action"):
         short_env.step(10**6)
+
+
+def test_stepping_sampling_and_search_share_one_length_cap():
+    env, network = gym.make(ID), load_reward().network
+    network.output_bias.data[300] += 1000  # It never chooses to end.
+    env.reset(options={"source": SOURCE})
+    stepped = [300]
+    while not env.step(300)[2]:
+        stepped.append(300)
+    source = network.vocabulary.encode([SOURCE])
+    assert len(stepped) == 3 * len(source[0]) + 10
+    assert sample(network.scorer(), source, 1) == [[(stepped, 0.0)]]
+    assert n_best([network.scorer()], source, 1)[0][0].tokens == [*stepped, network.vocabulary.eos]
+    (episodes,) = sample_episodes(network.scorer(), [Pair(SOURCE, TARGET)], 1)
+    assert episodes.actions == [stepped] and episodes.log_q[1] == 0
+
+
+def test_vector_reset_takes_a_seed_for_each_row_and_a_mask(reward):
+    envs, single = gym.make_vec(ID, 3, reward=reward), gym.make(ID, reward=reward)
+    _, info = envs.reset(seed=[5, 6, 5])
+    assert info["source"].tolist() == [single.reset(seed=n)[1]["source"] for n in (5, 6, 5)]
+    envs.step(np.full(3, 300))
+    observation, info = envs.reset(options={"reset_mask": np.array([False, True, False])})
+    assert observation["target_length"][:, 0].tolist() == [1, 0, 1]
+    assert info["_source"].tolist() == [False, True, False]
+
+
+def test_real_text_is_never_paid_the_built_in_reward_unasked(small_folder):
+    with pytest.raises(InputError, match="pass reward="):
+        gym.make(ID, data=small_folder, pair="en-de")

@@ -19,9 +19,9 @@ AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 2 --learning-
 COMMANDS = {
     "pretrain": ("pretrain --epochs 4", 13),
     "learn-reward": (f"learn-reward {BUILT_IN} --epochs 2 --judges --keep-last", 3),
-    "expert-iteration": (f"{AGENT} --epochs 3 --refits 0", 2),
+    "mapo": (f"{AGENT} --epochs 2 --refits 0", 3),
     "ppo": (f"{AGENT} --algo ppo --epochs 2 --refits 2 --references 1", 2),
-    "stock": (f"{AGENT} --algo sb3-a2c --epochs 6 --refits 0 --references 1", 1),
+    "stock": (f"{AGENT} --algo sb3-a2c --epochs 5 --refits 0 --references 1", 1),
 }
 
 
@@ -32,7 +32,8 @@ def test_an_interrupted_stage_ends_as_an_unbroken_one(
     (command, saves), save, states = COMMANDS[name], checkpoint.Checkpoint.save, []
     command = [*command.split(), "--data", small_folder, "--pair", "en-de", "--out"]
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr("agents.supervisor.STOCK_ROUND", 2)
+    monkeypatch.setattr("agents.job.STOCK_ROUND", 1)
+    monkeypatch.setattr("agents.training.STOCK_ROUND", 1)
 
     def recording(self, state):
         states.append(state)

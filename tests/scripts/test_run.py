@@ -1,16 +1,12 @@
 import json
 import shutil
 from html.parser import HTMLParser
-from unittest.mock import Mock
 
 import pytest
 from nmt_cli.main import main
-from nmt_cli.pipeline.anchor import ANCHOR_KL, AnchorConfig
 from nmt_cli.pipeline.report import write_report
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from agents import TrainingConfig
-from irl import PretrainConfig
 from nmt_env import load_network, load_reward
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.toolkit.models.folder import fingerprint
@@ -48,36 +44,52 @@ def test_the_agent_takes_over_from_the_anchor_which_is_no_worse_than_the_start(r
     assert anchor["settings"]["pretraining"]["epochs"] == 6
     assert anchor["results"]["history"][0]["step"] == 0
     assert policy["settings"]["model"] == fingerprint(run / "anchor")
-    assert policy["settings"]["agent"]["kl"] == ANCHOR_KL
+    assert policy["settings"]["agent"]["kl"] == 1.2
     gains = json.loads((run / "results.json").read_text("utf-8"))["gains"]
-    assert [gain["over"] for gain in gains[1:]] == ["start, greedy", "anchor, greedy"]
+    assert (gains[0]["system"], gains[0]["over"]) == ("policy, greedy", "anchor, greedy")
 
 
-def test_only_expert_iteration_on_real_text_has_an_anchor_by_default(corpus, small_corpus):
-    def epochs(corpus, algo, given=None):
-        start, training = PretrainConfig(epochs=2), TrainingConfig(algo=algo)
-        config = AnchorConfig(epochs=given).pretraining(start, training, corpus)
-        return config and config.epochs
-
-    assert epochs(small_corpus, "expert-iteration") == 6
-    assert epochs(small_corpus, "expert-iteration", 0) is None
-    assert epochs(small_corpus, "grpo") is epochs(corpus, "expert-iteration") is None
-    assert epochs(corpus, "grpo", 1) == 1
+def planned(cli, *options):
+    settings, _, times = cli("run", "--out", "unused", "--dry-run", *options).partition("\n\n")
+    return json.loads(settings), times
 
 
-def test_an_agent_that_began_from_the_start_carries_on_from_it(
-    run, cli, small_folder, tmp_path, monkeypatch
-):
-    """Version 0.2.0 had no anchor."""
-    old = shutil.copytree(run, tmp_path / "old", ignore=shutil.ignore_patterns("anchor", "policy"))
-    (old / "training.json").write_text(json.dumps({**record(old), "results": None}))
-    options = ["--data", small_folder, "--out"]
-    agent = ["train-agent", old / "start", "--reward", old / "reward", "--epochs", 2]
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr("nmt_cli.pipeline.stages.save_network", Mock(side_effect=KeyboardInterrupt))
-        cli(*agent, *options, old / "policy")
-    output = cli("run", *SHORT.split(), *options, old)
-    assert "policy, greedy" in output and "anchor" not in output
+def test_a_dry_run_shows_every_default_and_writes_nothing(cli, small_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = ["--data", small_folder, *SHORT.split()]
+    settings, times = planned(cli, *data, "--agent-learning-rate", 0.5, "--candidates", 3)
+    assert settings["anchor"]["epochs"] == 6 and settings["start"]["learning_rate"] == 4e-3
+    assert None not in settings["agent"].values() and settings["training"]["algo"] == "mapo"
+    assert (settings["agent"]["learning_rate"], settings["agent"]["candidates"]) == (0.5, 3)
+    assert all(stage in times for stage in ("base", "start", "anchor", "reward", "policy"))
+    assert (
+        planned(cli)[0]["anchor"] is planned(cli, *data, "--anchor-epochs", 0)[0]["anchor"] is None
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_takes_its_settings_from_an_earlier_one(run, cli, refused, small_folder):
+    earlier = json.loads((run / "results.json").read_text("utf-8"))["settings"]
+    options = ["--data", small_folder, "--pair", "en-de", "--settings"]
+    assert planned(cli, *options, run / "results.json")[0] == earlier
+    changed = planned(cli, *options, run, "--kl", 9)[0]
+    assert changed == earlier | {"agent": earlier["agent"] | {"kl": 9}}
+    assert "not the results" in refused("run", "--out", run, *options, run / "report.html")
+
+
+def test_a_model_for_real_text_is_never_trained_on_the_built_in_corpus(cli, refused, tmp_path):
+    (tmp_path / "pairs.tsv").write_text("Hello there.\tServus.\nThank you.\tDanke.\n")
+    data = ["--data", tmp_path / "pairs.tsv", "--pair", "en-de"]
+    cli("pretrain", *data, "--epochs", 0, "--out", tmp_path / "real")
+    for command in (["pretrain", "--model"], ["learn-reward"], ["train-agent", "--reward", "bleu"]):
+        assert "pass --data" in refused(*command, tmp_path / "real", "--out", tmp_path / "out")
+    assert "kept" in cli("pretrain", "--model", BUILT_IN, "--epochs", 0, "--out", tmp_path / "out")
+
+
+def test_an_agent_needs_no_references_beyond_dev(cli, small_folder, tmp_path):
+    data = shutil.copytree(small_folder, tmp_path / "data", ignore=shutil.ignore_patterns("train*"))
+    options = ["--data", data, "--epochs", 1, "--evaluations", 1, "--out", tmp_path / "out"]
+    assert "kept" in cli("train-agent", BUILT_IN, "--reward", BUILT_IN, *options)
 
 
 def test_results_say_how_they_were_made(run, cli, small_folder):
@@ -102,6 +114,7 @@ def test_results_say_how_they_were_made(run, cli, small_folder):
         (
             "policy",
             "train/kl train/entropy rollout/ep_rew_mean dev/chrf weights/length "
+            "reward_shares/steps rollout/reward_std train/gradient_norm train/learning_rate "
             "dev/samples/text_summary",
         ),
     ],
@@ -129,7 +142,7 @@ def test_the_report_needs_no_network_and_shows_text_as_typed(run, reward, tmp_pa
     text = '<script>alert(1)</script> ![x](y.png) </s> "猫" 🚀 &amp;'
     (tokens,) = reward.explain([text], [text])
     results["changed"]["better"] = [
-        {"source": text, "target": text, "chrf": 1, "start": tokens, "policy": tokens}
+        {"source": text, "target": text, "chrf": 1, "anchor": tokens, "policy": tokens}
     ]
     write_report(tmp_path / "report.html", results)
     shown, tags, links = [], set(), []

@@ -31,6 +31,9 @@ class Paths:
         actions, mask = pad(rows, 0, device)
         return cls(actions.view(len(groups), width, -1), mask.view(len(groups), width, -1))
 
+    def __getitem__(self, sources: slice) -> "Paths":
+        return Paths(self.actions[sources], self.mask[sources])
+
     @property
     def valid(self) -> Tensor:
         """(B, K) bool, False where a source has fewer than K paths."""

@@ -14,7 +14,7 @@ from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.folder import write_atomically
 from nmt_env.toolkit.training import ranks
 
-FORMAT = 1
+FORMAT = 2
 INTERVAL = 30.0  # seconds between checkpoints, or for each second that writing one takes
 
 

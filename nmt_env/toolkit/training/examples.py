@@ -40,9 +40,9 @@ def training_examples(vocabulary: Vocabulary, pairs: Sequence[Pair]) -> list[Exa
     return [kept[pair] for pair in pairs if pair in kept]
 
 
-def shuffled_batches(
+def shuffled_indices(
     examples: Sequence[Example], size: int, rng: np.random.Generator
-) -> list[list[Example]]:
+) -> list[list[int]]:
     """One epoch, in random batches of similar source and target length."""
     source, target = np.array([(len(s), len(t)) for s, t in examples]).T
     band = target // 2
@@ -50,7 +50,7 @@ def shuffled_batches(
     order = np.lexsort((rng.random(len(examples)), np.where(band % 2, -source, source), band))
     lengths = np.maximum(source, target).tolist()
     batches = length_batches(order.tolist(), lengths, size, 64 * size)
-    return [[examples[i] for i in batches[b]] for b in rng.permutation(len(batches))]
+    return [batches[b] for b in rng.permutation(len(batches))]
 
 
 class BatchStream:
@@ -65,8 +65,8 @@ class BatchStream:
         epoch, index = divmod(step, self.per_epoch)
         if epoch != self._epoch:
             self._epoch, self._batches = epoch, self._shuffle(epoch)
-        return self._batches[index]
+        return [self._examples[row] for row in self._batches[index]]
 
-    def _shuffle(self, epoch: int) -> list[list[Example]]:
+    def _shuffle(self, epoch: int) -> list[list[int]]:
         rng = np.random.default_rng([self._seed, epoch])
-        return shuffled_batches(self._examples, self._size, rng)
+        return shuffled_indices(self._examples, self._size, rng)

@@ -39,7 +39,7 @@ def new_network(
     """An untrained network, sized for the corpus."""
     config = (config or PretrainConfig()).sized_for(corpus)
     vocabulary = vocabulary or learn_vocabulary(corpus, config.vocabulary_size)
-    assert config.width and config.layers
+    assert config.width and config.layers and config.dropout is not None
     shape = NetworkConfig(
         architecture=config.architecture,
         width=config.width,
@@ -48,6 +48,12 @@ def new_network(
     )
     torch.manual_seed(config.seed)
     return BuiltinNetwork(shape, vocabulary, corpus.languages).to(default_device())
+
+
+def resolve_for(network: Network, corpus: Corpus, config: PretrainConfig) -> PretrainConfig:
+    """The settings with the defaults that suit this kind of network."""
+    built_in = isinstance(network, BuiltinNetwork)
+    return config.sized_for(corpus) if built_in else config.for_fine_tuning(corpus)
 
 
 def pretrain(
@@ -63,8 +69,8 @@ def pretrain(
     Args:
         judge_start: whether the network as it was given may be the best.
     """
-    config = (config or PretrainConfig()).sized_for(corpus)
-    network.dropout_rate, dev = config.dropout, DevSet(network, corpus.dev)
+    config = resolve_for(network, corpus, config or PretrainConfig())
+    network.dropout_rate, dev = config.dropout or 0.0, DevSet(network, corpus.dev)
     examples = training_examples(network.vocabulary, corpus.train)
     workspace = workspace or Workspace("pretraining")
     best = train_locally(network, examples, dev, config, workspace, judge_start)
@@ -90,16 +96,24 @@ def train_locally(
 
     def evaluate() -> Evaluation:
         if isinstance(dev, DevSet):
-            return dev.evaluate(lambda sources: translate(network, sources, beam=1))
+            return dev.evaluate(lambda sources: translate(network, sources, 1, strict=False))
         sources, targets = zip(*dev, strict=True)
         with mixed_precision(network.device):
             loss = -sum(score_paths(network.scorer(), sources, targets)) / sum(map(len, targets))
         return Evaluation({"loss": loss}, -loss)
 
-    optimiser = Optimiser(network, config.learning_rate)
+    optimiser = optimiser_for(network, config.learning_rate or 0.0)
     job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
     budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
     return drive(job, budget, workspace, evaluations=6, judge_start=judge_start)
+
+
+def optimiser_for(network: Network, rate: float) -> Optimiser:
+    """A pretrained model keeps its embeddings: most of its tokens never occur, and would drift."""
+    if isinstance(network, BuiltinNetwork):
+        return Optimiser(network, rate)
+    network.output_layer()[0].requires_grad_(False)
+    return Optimiser(network, rate, muon=False, weight_decay=0.0)
 
 
 def tune_length_penalty(network: Network, dev: DevSet, beam: int = BEAM) -> float:

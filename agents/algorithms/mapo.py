@@ -1,0 +1,114 @@
+"""Memory-augmented policy optimisation (Liang et al., 2018): the default agent."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from agents import losses
+from agents.experience import Episode
+from agents.memory import SearchAgent
+from nmt_env.toolkit.models.hardware import mixed_precision
+from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states, score_paths
+from nmt_env.toolkit.search.sampling import sample
+from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.likelihood import local_nll
+
+
+class Fresh(NamedTuple):
+    """A sample of the current policy."""
+
+    row: int  # of its source in the batch
+    episode: Episode
+    value: float  # R + beta T log anchor
+
+
+class MAPO(SearchAgent):
+    """The policy gradient of E[R] - beta T KL(policy || anchor), in two parts.
+
+    The best path known for a source has its term computed. The terms of all other paths are
+    estimated from the policy's fresh samples, and one that is better takes the best path's place.
+    """
+
+    _fresh: list[Fresh]
+
+    def play(self) -> list[Episode]:
+        remembered, batch = super().play(), self.rollout
+        count = math.ceil(self.config.explore * len(batch.indices))
+        self._fresh = self._explore(torch.randperm(len(batch.indices))[:count].tolist())
+        better = {
+            batch.indices[row]: known._replace(actions=path, reward=sum(paid), value=value)
+            for row, (path, paid), value in self._fresh
+            if value > (known := batch.remembered[row]).value and path != known.actions
+        }
+        for share in ranks.gather(better):
+            self.memory |= share
+        return remembered + [fresh.episode for fresh in self._fresh]
+
+    def train(self) -> None:
+        batch = self.rollout
+        if batch.indices or batch.references:
+            with mixed_precision(self.policy.network.device):
+                loss = self._loss() / batch.tokens
+            loss.backward()
+            self.logger.record("train/loss", loss.item())
+        self.apply_gradients()
+
+    def _explore(self, rows: list[int]) -> list[Fresh]:
+        if not rows:
+            return []
+        sentences, temperature = [self.rollout.sentences[r] for r in rows], self.policy.temperature
+        sources, network = [sentence.tokens for sentence in sentences], self.policy.network
+        with torch.no_grad(), mixed_precision(network.device):
+            drawn = [
+                s for (s,) in sample(network.scorer(temperature), sources, 1, self.task.max_length)
+            ]
+            episodes = self.experience.play(sentences, [path for path, _ in drawn])
+            paths = [episode.actions for episode in episodes]
+            anchored = score_paths(self.anchor.scorer(temperature), sources, paths)
+        log_prob, paid = sum(q for _, q in drawn), [sum(episode.rewards) for episode in episodes]
+        self.logger.record("rollout/sample_reward", sum(paid) / len(rows))
+        self.logger.record("train/entropy", -log_prob / sum(map(len, paths)))
+        self.logger.record("train/kl", (log_prob - sum(anchored)) / len(rows))
+        values = [r + self.kl_weight * log_p for r, log_p in zip(paid, anchored, strict=True)]
+        return list(map(Fresh, rows, episodes, values))
+
+    def _loss(self) -> Tensor:
+        """One pass reads the remembered paths and the references, with dropout. A second reads
+        the samples as they were drawn, without."""
+        batch, network, config = self.rollout, self.policy.network, self.config
+        scorer, count = network.scorer(self.policy.temperature), len(batch.indices)
+        sources = [sentence.tokens for sentence in batch.sentences]
+        targets = [path.actions for path in batch.remembered] + [y for _, y in batch.references]
+        paths = Paths.of([[target] for target in targets], network.device)
+        state = network.train().start(sources + [x for x, _ in batch.references])
+        hidden = hidden_states(network, state, paths)
+        network.eval()
+        loss = hidden.new_zeros((), dtype=torch.float32)
+        if batch.references:
+            loss = local_nll(network, hidden[count:], paths[count:])
+        if not count:
+            return loss
+        log_probs = action_scores(scorer, hidden[:count], paths[:count]).sum((1, 2))
+        values, baselines = log_probs.new_tensor([path[2:] for path in batch.remembered]).T
+        weights, rest = losses.memory_weights(log_probs, config.memory_floor)
+        loss = loss + self._term(log_probs, values - baselines, weights)
+        # A sample that is the remembered path adds nothing: that term is known.
+        if new := [f for f in self._fresh if f.episode.actions != batch.remembered[f.row].actions]:
+            rows = [fresh.row for fresh in new]
+            paths = Paths.of([[fresh.episode.actions] for fresh in new], network.device)
+            hidden = hidden_states(network, network.start([sources[row] for row in rows]), paths)
+            log_probs = action_scores(scorer, hidden, paths).sum((1, 2))
+            gains = log_probs.new_tensor([fresh.value for fresh in new]) - baselines[rows]
+            loss = loss + self._term(log_probs, gains, rest[rows] * count / len(self._fresh))
+        return loss
+
+    def _term(self, log_probs: Tensor, gains: Tensor, weights: Tensor) -> Tensor:
+        """Divided by the clip, so that a path counts at most as much as a reference. All (N,)."""
+        clip = self.config.advantage_clip
+        advantages = (gains - self.kl_weight * log_probs).clamp(-clip, clip) / clip
+        return losses.policy_gradient(log_probs, weights * advantages)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_fresh"]

@@ -1,0 +1,88 @@
+"""What `run` will do: each stage's settings, with every default filled in. It imports no torch."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agents.config import AgentConfig, TrainingConfig
+from irl.config import RewardConfig
+from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.settings import Settings, setting
+from nmt_env.toolkit.text.corpus import SYNTHETIC, Corpus
+from nmt_env.toolkit.training.config import PretrainConfig
+
+# On real text, in units of start/'s epochs. A policy gains only what the reward knows and the
+# anchor does not, so the judges train for as long as the anchor leaves them on another core.
+ANCHOR_EPOCHS, JUDGE_EPOCHS = 3, 2.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnchorConfig(Settings):
+    epochs: float | None = setting(
+        None, "more passes for start/ before the agent; 0 skips them", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The agent begins from anchor/, or from start/ if there is none."""
+
+    pretraining: PretrainConfig | None = None  # of base/; with a pretrained model there is none
+    start: PretrainConfig
+    anchor: PretrainConfig | None = None
+    reward: RewardConfig
+    training: TrainingConfig
+    agent: AgentConfig
+    model: str | None = None  # the pretrained translator
+    reverse: str | None = None  # a translator in the other direction
+    encoder: str | None = None
+    features: tuple[str, ...] = ()
+
+    @property
+    def anchor_name(self) -> str:
+        return "anchor" if self.anchor else "start"
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
+    """Resolve a plan that has no pretrained model. Its `start` holds the options for both nets."""
+    seed, given = plan.training.seed, plan.start
+    base = replace(plan.pretraining or given, architecture="recurrent", seed=seed).sized_for(corpus)
+    start = replace(given, architecture="transformer", seed=(seed + 1) % 2**32).sized_for(corpus)
+    assert (
+        start.epochs is not None and start.dropout is not None and start.learning_rate is not None
+    )
+    real = corpus.name != SYNTHETIC  # The built-in corpus's run is kept short.
+    epochs = ANCHOR_EPOCHS * start.epochs * real if anchor.epochs is None else anchor.epochs
+    longer = replace(  # Longer training needs more dropout.
+        start,
+        epochs=epochs,
+        dropout=min(0.9, round(start.dropout + 0.1, 9)),
+        learning_rate=0.75 * start.learning_rate,
+        seed=(seed + 7) % 2**32,
+    )
+    reward = plan.reward
+    if real and reward.judge_epochs is None:
+        reward = replace(reward, judge_epochs=JUDGE_EPOCHS * start.epochs)
+    return replace(
+        plan,
+        pretraining=base,
+        start=start,
+        anchor=longer if epochs else None,
+        reward=reward,
+        training=plan.training.resolved(len(corpus.mono or corpus.train)),
+        agent=plan.agent.resolved(plan.training.family, True, corpus.batch_size),
+    )
+
+
+def saved_settings(path: Path) -> Mapping[str, Any]:
+    """The `settings` of an earlier run's `results.json`, or of the one in a run's folder."""
+    path = path / "results.json" if path.is_dir() else path
+    try:
+        return dict(json.loads(path.read_bytes())["settings"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(f"{path} is not the results.json of a run") from None
