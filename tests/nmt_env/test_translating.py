@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from nmt_env import InputError, n_best, translate
+from nmt_env import InputError, load_network, n_best, save_network, translate
 from nmt_env.rewards.folder import BUILT_IN
 
 ENGLISH, GERMAN = ["A dog runs.", "A cat sleeps."], ["Ein Hund rennt.", "Eine Katze schläft."]
@@ -28,6 +28,22 @@ def test_a_lines_n_best_are_the_best_combinations_of_its_sentences(reward, reran
     scores, texts = zip(*sorted(every, reverse=True)[:6], strict=True)
     assert [t.text for t in line] == list(texts)
     assert [t.score for t in line] == pytest.approx(scores)
+
+
+def test_a_network_trained_on_longer_lines_reads_them_whole_if_it_loses_nothing(
+    tmp_path, monkeypatch
+):
+    network, line = load_network(BUILT_IN), " ".join(ENGLISH)
+    network.adapt_to([(line, "")] * 19 + [(ENGLISH[0], "")] * 50)
+    assert network.most_sentences == 1
+    network.adapt_to([(line, "")] * 20 + [(f"{line} {line}", "")] * 5)
+    save_network(network, tmp_path)
+    network = load_network(tmp_path)
+    assert network.most_sentences == 2
+    assert translate(network, [line]) == [" ".join(GERMAN)]  # Whole, it gives one sentence.
+    monkeypatch.setattr(network.vocabulary, "decode", lambda paths: ["Ja. Nein."] * len(paths))
+    assert translate(network, [line]) == ["Ja. Nein."]
+    assert translate(network, [f"{line} {line}"]) == [" ".join(["Ja. Nein."] * 4)]
 
 
 def test_markup_survives_a_model_that_cannot_copy_it(reward, caplog):

@@ -124,6 +124,7 @@ def save_network(network: Network, folder: str | Path, **extra: Any) -> None:
         "pair": format_pair(network.languages),
         "network": settings,
         "length_penalty": network.length_penalty,
+        "most_sentences": network.most_sentences,
         **extra,
         "sha256": {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(files)},
     }
@@ -158,6 +159,7 @@ def _load_folder(folder: Path, config: dict[str, Any], pair: str | None) -> Netw
             network = BuiltinNetwork(NetworkConfig(**config["network"]), vocabulary, languages)
             network.load_state_dict(load_file(folder / WEIGHTS))
         network.length_penalty = float(config["length_penalty"])
+        network.most_sentences = int(config.get("most_sentences", 1))
     return network
 
 

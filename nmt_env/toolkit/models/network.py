@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from nmt_env.toolkit.fast.kernels import Places, dropout, linear, widen
 from nmt_env.toolkit.fast.log_probs import BANNED_LOGIT, ChosenLogProbs
+from nmt_env.toolkit.text.sentences import usual_most_sentences
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 TextPair = TypeVar("TextPair", bound=tuple[str, str])  # source and target
@@ -52,6 +53,7 @@ class Network(nn.Module, ABC):
         self.languages = languages
         self.bos = bos  # the decoder's first input
         self.length_penalty = 1.0  # beam search ranks by score / length ** length_penalty
+        self.most_sentences = 1  # in a line that it was trained to translate whole
         self.dropout_rate = 0.0  # while training
         self.register_buffer("banned", torch.tensor(vocabulary.banned), persistent=False)
 
@@ -74,13 +76,20 @@ class Network(nn.Module, ABC):
     def save_weights(self, folder: Path) -> dict[str, Any]:
         """Write the weights, and return the config that rebuilds the network."""
 
+    def adapt_to(self, pairs: Sequence[TextPair]) -> list[TextPair]:
+        """Get ready to train on `pairs`, and return those to train on.
+
+        This may replace `vocabulary` and enlarge the embeddings, so call it before encoding text,
+        copying the network or making an optimiser. The same pairs always give the same result.
+        """
+        self.most_sentences = usual_most_sentences([pair[0] for pair in pairs], self.languages[0])
+        return self.learn_to_spell(pairs)
+
     def learn_to_spell(self, pairs: Sequence[TextPair]) -> list[TextPair]:
         """Make the vocabulary gain what `pairs` need, and return those whose targets it can spell.
 
-        A few stray pairs are skipped and counted, and more are refused. This may replace
-        `vocabulary` and enlarge the embeddings, so call it before encoding text, copying the
-        network or making an optimiser. The same pairs always give the same result. The new rows
-        work while frozen.
+        A few stray pairs are skipped and counted, and more are refused. New embeddings work while
+        frozen.
         """
         return list(pairs)  # Byte pieces spell anything.
 

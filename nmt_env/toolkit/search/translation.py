@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from heapq import nlargest
 from math import inf
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network, Scorer
 from nmt_env.toolkit.search.beam import Hypothesis, n_best
 from nmt_env.toolkit.text.lines import clean
-from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
+from nmt_env.toolkit.text.sentences import join_sentences, keeps_sentences, split_sentences
 from nmt_env.toolkit.text.verbatim import Attempt, Sentence
+from nmt_env.toolkit.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -63,33 +65,31 @@ def ranked_translations(
     """The distinct translations of each text, best first. A blank text translates to ''.
 
     Args:
-        split: translate each sentence alone. A line's score is then the sum of its sentences'.
+        split: translate each sentence alone, unless the network was trained on such lines and
+            keeps all of their sentences. A split line's score is the sum of its sentences'.
         strict: refuse a sentence over the model's limit, naming its line. Otherwise that line
             translates to '', with a score of -inf: a dev or test line must not stop a run.
     """
     if isinstance(texts, str):
         raise TypeError("expected a list of texts, got one string")
-    vocabulary, language = scorer.network.vocabulary, scorer.network.languages[0]
-    lines = [
-        split_sentences(text, language) if split else [text] * bool(text)
-        for text in map(clean, texts)
-    ]
-    sentences = {text: Sentence(text, vocabulary.lacking(text)) for line in lines for text in line}
+    texts, language = list(map(clean, texts)), scorer.network.languages[0]
+    lines = [split_sentences(text, language) if split else [text] * bool(text) for text in texts]
+    found = _translate_in_context(scorer, ranker, dict(zip(texts, lines, strict=True)), beam)
+    lines = [[text] if text in found else line for text, line in zip(texts, lines, strict=True)]
 
-    # No search can make do with less than the longest gap between a sentence's spans.
-    gaps = [(text, gap) for text, sentence in sentences.items() for gap in sentence.gaps]
-    encoded = vocabulary.encode([gap for _, gap in gaps], source=True)
-    lengths = zip(gaps, map(len, encoded), strict=True)
-    too_long = {text: length for (text, _), length in lengths if length > vocabulary.max_tokens}
-    for number, line in enumerate(lines, first_line):
-        for text in filter(too_long.__contains__, line if strict else ()):
+    vocabulary = scorer.network.vocabulary
+    left = dict.fromkeys(text for line in lines for text in line if text not in found)
+    sentences = [Sentence(text, vocabulary.lacking(text)) for text in left]
+    too_long = _too_long(vocabulary, sentences)
+    for number, line in enumerate(lines if strict and too_long else (), first_line):
+        if length := max((too_long.get(text, 0) for text in line), default=0):
             raise InputError(
-                f"source line {number} has {too_long[text]} tokens in one sentence; "
+                f"source line {number} has {length} tokens in one sentence; "
                 f"the limit is {vocabulary.max_tokens}"
             )
 
-    usable = [sentence for text, sentence in sentences.items() if text not in too_long]
-    found = _translate_whole(scorer, ranker, usable, beam)
+    usable = [sentence for sentence in sentences if sentence.text not in too_long]
+    found |= _translate_whole(scorer, ranker, usable, beam)
     rest = [sentence for sentence in usable if sentence.text not in found]
     found |= _translate_in_fragments(scorer, ranker, rest, beam)
     broken = {sentence.text for sentence in rest if any(sentence.fragments())}
@@ -102,6 +102,33 @@ def ranked_translations(
         else [Translation("", -inf)]
         for line in lines
     ]
+
+
+def _too_long(vocabulary: Vocabulary, sentences: list[Sentence]) -> dict[str, int]:
+    """The lengths of those that are over the limit even between their spans."""
+    gaps = [(sentence.text, gap) for sentence in sentences for gap in sentence.gaps]
+    lengths = map(len, vocabulary.encode([gap for _, gap in gaps], source=True))
+    return {
+        text: n for (text, _), n in zip(gaps, lengths, strict=True) if n > vocabulary.max_tokens
+    }
+
+
+def _translate_in_context(
+    scorer: Scorer, ranker: Ranker, lines: dict[str, list[str]], beam: int
+) -> dict[str, list[Translation]]:
+    """The plain lines of several sentences that the network can translate unsplit, losing none."""
+    network = scorer.network
+
+    def checked(source: str, output: str) -> str | None:
+        return output if keeps_sentences(source, output, network.languages) else None
+
+    attempts = {
+        text: Attempt(text, partial(checked, text))
+        for text, sentences in lines.items()
+        if 1 < len(sentences) <= network.most_sentences
+        and Sentence(text, network.vocabulary.lacking(text)).gaps == [text]
+    }
+    return _search(scorer, ranker, attempts, beam) if attempts else {}
 
 
 def _translate_whole(

@@ -1,6 +1,6 @@
 """Cut a line into sentences and join their translations: models learn one sentence at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -10,6 +10,7 @@ import sentencex
 from nmt_env.toolkit.text.languages import identify
 from nmt_env.toolkit.text.verbatim import LETTER, MARKUP
 
+_INNER_STOP = regex.compile(r"\p{Sentence_Terminal}\s+\w")
 _QUOTED = regex.compile(r"""[("„“«»「『]([^()"„“”«»「」『』]++)[)"“”«»」』]""")
 _OPENING_TAGS = regex.compile(r"(?r)(?:<\w[^<>]*>\s*)+")  # matched backwards from a cut
 # Chinese and Japanese, with their punctuation, put no space between sentences.
@@ -44,6 +45,21 @@ def join_sentences(sentences: Iterable[str]) -> str:
         unspaced = not line or _JOINED.match(line[-1])
         line += sentence if unspaced else f" {sentence}"
     return line
+
+
+def usual_most_sentences(lines: Sequence[str], language: str) -> int:
+    """The most sentences that at least 20 of the lines hold, and at least 2% of them."""
+    sample = lines[:: 1 + len(lines) // 4000]
+    counts = sorted((len(split_sentences(line, language)) for line in sample), reverse=True)
+    enough = max(20, len(counts) // 50)
+    return max(1, counts[enough - 1]) if len(counts) >= enough else 1
+
+
+def keeps_sentences(source: str, translation: str, languages: tuple[str, str]) -> bool:
+    """Whether it has as many. Languages' rules differ, so as many inner stops will do too."""
+    before, after = map(len, map(split_sentences, (source, translation), languages))
+    stops = [len(_INNER_STOP.findall(text)) for text in (source, translation)]
+    return after >= before or stops[1] >= stops[0] >= before - 1
 
 
 def _mask(markup: regex.Match) -> str:
