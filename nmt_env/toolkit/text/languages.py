@@ -83,6 +83,8 @@ def is_well_known(label: str) -> bool:
 
 def order_in(name: str, languages: Sequence[str]) -> int:
     """1 if `name` is the pair, as `en-de` or `eng_deu` is; -1 if it is the reverse; else 0."""
+    if re.fullmatch("[a-z]+[-_][A-Z]{2}", name):  # `ca-ES` is Catalan of Spain.
+        return 0
     for hyphen in re.finditer("[-_]", name):
         found = pick((name[: hyphen.start()], name[hyphen.end() :]), languages)
         if found in ((0, 1), (1, 0)):

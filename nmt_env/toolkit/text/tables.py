@@ -148,7 +148,8 @@ def _tmx_rows(path: Path, languages: tuple[str, ...]) -> list[Texts]:
         raise InputError(f"{path} is not valid TMX: {clean(str(cause))}") from None
     for entity in memory.document.iter(etree.Entity):
         raise InputError(f"{path}, line {entity.sourceline}: the entity {entity} is not expanded")
-    rows, present = [], set()
+    rows: list[Texts] = []
+    present: set[str] = set()
     for unit in memory.units:
         nodes = unit.getlanguageNodes()
         labels = tuple(getXMLlang(node) or node.get("lang", "") for node in nodes)

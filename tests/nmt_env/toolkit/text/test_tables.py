@@ -202,6 +202,11 @@ def test_a_split_goes_by_many_names(tmp_path, caplog, names):
     assert "not used" not in caplog.text
 
 
+def test_a_region_is_not_taken_for_the_other_language(tmp_path):
+    fill(tmp_path, "train.ca-ES train.es-ES")
+    assert load_corpus(tmp_path, "es-ca").train[0] == ("train.es-ES 1", "train.ca-ES 1")
+
+
 def test_a_folder_of_tables(tmp_path):
     (tmp_path / "train.tsv").write_text(FORWARD)
     (tmp_path / "valid.jsonl").write_text('{"en": "v", "de": "V"}\n')
