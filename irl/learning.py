@@ -16,6 +16,7 @@ from nmt_env.rewards.features import JUDGES, TextFunction, feature_class
 from nmt_env.rewards.features.base import Feature, Texts
 from nmt_env.rewards.features.function import Function
 from nmt_env.rewards.features.guards import Guards
+from nmt_env.rewards.features.lexicon import Lexicon
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.errors import InputError
@@ -68,7 +69,8 @@ def learn_reward(
         pairs, judges = usable(reward, corpus.held_out), [n for n in JUDGES if n in config.judges]
         # A function that fails, or whose name is taken, does so before any training.
         filter_inputs(reward, Texts(*sides(pairs[:2]), reward.steps))
-        for name in {n for j in judges for n in feature_class(j).names} & {*reward.feature_names}:
+        later = {name for kind in (*JUDGES, "lexicon") for name in feature_class(kind).names}
+        for name in later.intersection(features or ()):
             raise InputError(f"the feature name {name!r} is taken")
         own = isinstance(network, BuiltinNetwork) or not judges
         vocabulary = network.vocabulary if own else learn_vocabulary(corpus)
@@ -76,6 +78,8 @@ def learn_reward(
             feature_class(name)(train_judge(name, corpus, vocabulary, config, workspace(name)))
             for name in judges
         ]
+        if judges:
+            trained.append(Lexicon.train(vocabulary, training_examples(vocabulary, corpus.train)))
         reward = replace(reward, parts=[*trained, *reward.parts])
         if config.train != "weights":
             steps, best = learn_step_scores(network, corpus, config, workspace("step_scores"))

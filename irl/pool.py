@@ -2,16 +2,18 @@
 
 Z(x) is estimated by importance sampling: a candidate y counts exp R(x, y) / q(y).
 
-- K samples from the translator p, and its beam, are one mixture: q(y) = K p(y) + [y is in the beam]
-  (the balance heuristic of Veach and Guibas, 1995). The reference has its q in the same way.
+- Samples come from the translator, and from each feature that can translate. q is their mixture
+  (the balance heuristic of Veach and Guibas, 1995), for the reference too. From the translator
+  alone, the fit would meet only its mistakes, and give all the weight to the other networks.
 - Corrupted references and given machine translations were not drawn from any q. Each takes the
   reference's, so that it weighs exp(R(x, y) - R(x, y*)) beside it.
+- An omission weighs exp(`MARGIN`) times more for each token lost (softmax-margin: Gimpel and Smith,
+  2010). Likelihood alone forgives it, since a rare word is always hard to guess.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,11 +21,12 @@ import torch
 from irl.corruptions import KINDS, Corrupter
 from irl.trajectories import expert_paths
 from irl.weights import Candidates
+from nmt_env.rewards.features.base import Texts
 from nmt_env.rewards.learned import LearnedReward, Reading
 from nmt_env.rewards.refit import sample_episodes
 from nmt_env.toolkit.models.hardware import default_device, mixed_precision
-from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.decoding import closed
+from nmt_env.toolkit.search.paths import score_paths
 from nmt_env.toolkit.text.corpus import Pair, sides
 from nmt_env.toolkit.text.lines import clean
 from nmt_env.toolkit.text.vocabulary import Tokens
@@ -32,7 +35,9 @@ from nmt_env.toolkit.training.examples import encode_pairs, short_enough
 Fold = tuple[LearnedReward, Sequence[Pair]]  # a reward, and pairs that it did not train on
 Negatives = Mapping[str, Sequence[str]]  # machine translations, by source
 
-SAMPLES, BEAM = 8, 4
+SAMPLES = 8  # for each source, from each network
+OMISSIONS = ("truncated", "gap")
+MARGIN = 3.0  # nats
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ def build_pool(
     groups = [
         [
             ("reference", pair.target),
-            *corrupter.each(pair, KINDS),
+            *corrupter.each(pair, (*KINDS, "gap", "gap")),
             *(("machine", t) for t in machine.get(pair.source, ()) if clean(t) != pair.target),
         ]
         for pair in experts
@@ -85,9 +90,15 @@ def build_pool(
     with quickly(reward):
         counts = reward.counts(neighbours)
     candidates = Candidates.of(counts, [[0.0] * len(group) for group in groups])
+    kinds = [kind for group in groups for kind, _ in group]
     if reward.steps:
+        lengths = candidates.features[..., reward.feature_names.index("length")]
+        lost = (lengths[:, :1] - lengths)[candidates.valid].clamp(min=0)
+        candidates.log_q[candidates.valid] = (
+            -MARGIN * lost * torch.from_numpy(np.isin(kinds, OMISSIONS))
+        )
         candidates = candidates.joined(_drawn(reward, pairs, seed))
-    return Pool(reward, pairs, candidates, neighbours, [k for group in groups for k, _ in group])
+    return Pool(reward, pairs, candidates, neighbours, kinds)
 
 
 def episode_candidates(
@@ -110,19 +121,22 @@ def episode_candidates(
 
 
 def _drawn(reward: LearnedReward, pairs: list[Pair], seed: int) -> Candidates:
-    """The translator's samples and beams."""
-    scorer, vocabulary = reward.network.scorer(), reward.vocabulary
-    examples = expert_paths(vocabulary, encode_pairs(vocabulary, pairs))
-    with torch.random.fork_rng(devices=[]):
+    """Samples from the translator, and from each feature that offers some."""
+    scorer, vocabulary, sources = reward.network.scorer(), reward.vocabulary, sides(pairs)[0]
+    with torch.random.fork_rng(devices=[]), quickly(reward):
         torch.manual_seed(seed)
         drawn = sample_episodes(scorer, pairs, SAMPLES, vocabulary.max_tokens // 2)
-    with quickly(reward):
-        beams = n_best([scorer], vocabulary.encode(sides(pairs)[0], source=True), BEAM)
-    groups, log_q = [], []
-    for (_, expert), own, beam in zip(examples, drawn, beams, strict=True):
-        found = [path.tokens for path in beam]
-        groups.append([*(own.actions or ()), *found])
-        log_p = np.array([*own.log_q, *(path.score for path in beam)])
-        in_beam = [0 if path in found else -np.inf for path in (expert, *groups[-1])]
-        log_q.append(np.logaddexp(math.log(SAMPLES) + log_p, in_beam).tolist())
-    return episode_candidates(reward, pairs, groups, log_q)
+        offered = {part.names[0]: part.samples(sources, SAMPLES) for part in reward.parts}
+    groups, log_p = [[*(own.actions or ())] for own in drawn], [[*own.log_q] for own in drawn]
+    for samples in filter(None, offered.values()):
+        texts = Texts([s for s in sources for _ in range(SAMPLES)], [t for g in samples for t in g])
+        encoded, paths = texts.tokens(vocabulary)
+        with quickly(reward):
+            scores = score_paths(scorer, encoded, paths)
+        for index, (path, score) in enumerate(zip(paths, scores, strict=True)):
+            groups[index // SAMPLES].append(path)
+            log_p[index // SAMPLES].append(score)
+    candidates = episode_candidates(reward, pairs, groups, log_p)
+    others = [reward.feature_names.index(name) for name, samples in offered.items() if samples]
+    mixture = torch.cat([candidates.log_q[..., None], candidates.features[..., others]], dim=-1)
+    return replace(candidates, log_q=mixture.logsumexp(-1))

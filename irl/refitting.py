@@ -15,7 +15,7 @@ from nmt_env.rewards.refit import Episodes
 from nmt_env.toolkit.text.corpus import Pair, sides
 from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
 
-LENGTH_GAIN, LENGTH_STEP = 15.0, 0.5  # bonus for each unit of log length ratio; its largest move
+LENGTH_GAIN, LENGTH_STEP = 25.0, 0.5  # bonus for each unit of log length ratio; its largest move
 
 Counts = dict[str, dict[str, float]]
 

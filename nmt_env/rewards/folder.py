@@ -81,7 +81,7 @@ def load_reward(
             for own in settings["features"]
         ]
         reward = LearnedReward(steps, parts, {}, languages, settings["uses"], origin)
-        return reward.with_weights(settings["weights"])
+        return reward.with_weights(dict.fromkeys(reward.feature_names, 0.0) | settings["weights"])
 
 
 def _save_feature(feature: Feature, folder: Path) -> dict[str, Any]:

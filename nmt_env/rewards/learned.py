@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 
     def summed(self, values: np.ndarray) -> np.ndarray:
         """(M,) -> (N,)."""
-        return np.bincount(self.lines, values)
+        return np.bincount(self.lines, values).astype(float)
 
     def joined(self, rows: TokenValues) -> TokenValues:
         lines: dict[int, list[tuple[str, float]]] = {}
@@ -134,6 +134,8 @@ class LearnedReward(SearchableReward):
 
     def counts(self, reading: Reading) -> np.ndarray:
         """`features` of lines that were read already."""
+        if not reading.texts.sources:
+            return np.zeros((0, len(self.feature_names)))
         columns = self.columns(reading.texts)
         return np.column_stack([reading.summed(columns[name]) for name in self.feature_names])
 

@@ -8,13 +8,15 @@ import irl
 from irl.corruptions import KINDS, UNSEEN, Corrupter
 from irl.pool import build_pool
 from irl.step_training import new_step_scores, train_steps
+from irl.trajectories import expert_paths
 from irl.uses.filtering import fit_filter
 from nmt_env import load_reward, save_reward, translate
 from nmt_env.rewards.features.base import worst
+from nmt_env.rewards.features.guards import Guards
 from nmt_env.rewards.refit import Episodes
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.corpus import Pair, sides
-from nmt_env.toolkit.training.examples import training_examples
+from nmt_env.toolkit.training.examples import encode_pairs, training_examples
 from nmt_env.toolkit.training.loop import Workspace
 from nmt_env.toolkit.training.selection import DevSet
 from tests.toys import cipher_corpus, tiny_network
@@ -218,3 +220,75 @@ def test_the_config_resolves_every_setting_that_is_used(small_corpus):
     assert all(own.resolved(small_corpus) == own for own in (default, steps))
     with pytest.raises(InputError, match="leaves the step scores alone"):
         irl.RewardConfig(train="weights", epochs=1)
+
+
+def test_the_fit_reads_the_actions_that_the_environment_replays(reward):
+    pairs = [Pair("A dog runs.", "Ein Hund rennt."), Pair("A dog.", "Ein Hund " * 20 + "rennt.")]
+    env = gym.make("nmt_env:Translate-v0", reward=reward)
+    replayed = list(irl.expert_trajectories(env, pairs))
+    whole = encode_pairs(reward.vocabulary, pairs)
+    short, capped = (path for _, path in expert_paths(reward.vocabulary, whole))
+    assert [short, capped[:-1]] == [own.actions for own in replayed] and len(capped) < len(
+        whole[1][1]
+    )
+    weights = torch.tensor([reward.weights[name] for name in reward.feature_names]).double()
+    read = build_pool(reward, pairs).candidates.features[:, 0] @ weights
+    assert read.tolist() == pytest.approx([sum(own.rewards) for own in replayed], rel=0.05, abs=0.1)
+
+
+def test_refitting_scores_the_sampled_path_and_not_its_text(reward, corpus):
+    """Words spelled out letter by letter give the reference's text, but are paid far less."""
+    vocabulary, refitter = reward.vocabulary, irl.Refitter(reward, corpus.held_out[:12])
+    ids = {
+        piece: token for token, piece in enumerate(vocabulary.pieces(list(range(vocabulary.size))))
+    }
+    texts = sides(refitter.pairs)[1]
+    spelled = [[*(ids[c] for c in f" {t}".replace(" ", "▁")), vocabulary.eos] for t in texts]
+    assert vocabulary.decode(spelled) == texts
+
+    task = gym.make("nmt_env:Translate-v0", reward=reward).unwrapped.task
+    paid = task.score_episodes([task.sentence(pair.source) for pair in refitter.pairs], spelled)
+    counts = reward.features(*sides(refitter.pairs), spelled)
+    weights = [reward.weights[name] for name in reward.feature_names]
+    assert (counts @ weights).tolist() == pytest.approx(list(map(sum, paid)), rel=1e-4)
+
+    def refitted(paths):
+        rows = zip(texts, paths, strict=True)
+        return refitter(
+            [Episodes(t, [t], [0.0, -30.0], p and [p]) for t, p in rows], reward.weights
+        )
+
+    assert refitted(spelled) != refitted([None] * len(texts)) == refitted(vocabulary.encode(texts))
+
+
+def test_one_fit_matches_every_count_and_decoding_changes_only_the_bonus(small_corpus, tmp_path):
+    config = irl.RewardConfig(judge_epochs=1)
+    reward, record = irl.learn_reward(load_reward().network, small_corpus, config)
+    assert record["history"] == [] and set(record["for_decoding"]) <= {"length", "steps"}
+    prior = {"steps": 1.0, **Guards.prior}
+    for name, row in record["feature_counts"].items():
+        # At the optimum, only the prior's pull keeps a free weight's two counts apart.
+        pull = (prior.get(name, 0) - row["weight"]) / len(set(small_corpus.held_out))
+        gap = row["expected"] - row["expert"] - pull
+        assert gap > -1e-3 if row["weight"] == 0 else abs(gap) < 1e-3
+        assert reward.weights[name] == record["for_decoding"].get(name, row["weight"])
+    save_reward(reward, tmp_path)
+    pairs = sides(small_corpus.dev)
+    assert irl.filter_scores(load_reward(tmp_path), *pairs) == irl.filter_scores(reward, *pairs)
+    assert (load_reward(tmp_path).features(*pairs) == reward.features(*pairs)).all()
+
+
+def test_the_pool_holds_no_kind_that_the_probe_calls_unseen(reward, corpus):
+    assert set(build_pool(reward, corpus.held_out[:8]).kinds) == {"reference", *KINDS}
+    assert not set(KINDS) & set(UNSEEN)
+
+
+def test_the_unseen_omissions_keep_the_final_stop():
+    pairs = [
+        Pair(c, f"Ein Mann{c} Max{c} hat ein rotes{c} Buch{c} auf See{c}.") for c in "abcdefghij"
+    ]
+    assert dict(Corrupter(pairs).each(pairs[-1], ("halved", "no_modifier", "no_last_phrase"))) == {
+        "halved": "Ein Mannj Maxj hat.",
+        "no_modifier": "Ein Mannj Maxj hat ein Buchj auf Seej.",
+        "no_last_phrase": "Ein Mannj Maxj hat ein rotesj Buchj.",
+    }

@@ -15,6 +15,7 @@ KINDS = {
     **JUDGES,
     "function": "Function",
     "guards": "Guards",
+    "lexicon": "Lexicon",
 }
 
 

@@ -10,19 +10,26 @@ import numpy as np
 from nmt_env.rewards.features.base import Columns, Texts, by_word, sums, worst
 from nmt_env.rewards.features.judge import Judge
 
+SURPRISING = -4.0  # nats
+
 
 @dataclass(eq=False)
 class Adequacy(Judge):
-    """`inadequate` is a guard: how far adequacy lies below that of 97% of the references."""
+    """Beside the log-probability, it has two columns that are zero where all is well.
+
+    `unexplained` adds up how far single source tokens lie below `SURPRISING`. `inadequate` is a
+    guard: how far the whole lies below the adequacy of 97% of the references.
+    """
 
     floor: float = 0.0  # for each source character
-    names = ("adequacy", "inadequate")
+    names = ("adequacy", "unexplained", "inadequate")
     backwards = True
 
     def values(self, texts: Texts) -> Columns:
         total = sums(self.log_probs(texts))
         shortfall = np.minimum(0, total - self.floor * _characters(texts))
-        return {"adequacy": total, "inadequate": shortfall}
+        below = [[p - SURPRISING for p in row if p < SURPRISING] for row in self.log_probs(texts)]
+        return {"adequacy": total, "unexplained": sums(below), "inadequate": shortfall}
 
     def calibrated(self, references: Texts) -> Self:
         means = sums(self.log_probs(references)) / _characters(references)

@@ -47,7 +47,7 @@ class Texts:
         """What a translator with this vocabulary reads, and what it writes."""
         read, written = (self.targets, self.sources) if backwards else (self.sources, self.targets)
         return self.once(
-            (id(vocabulary), backwards),
+            (vocabulary.fingerprint, backwards),
             lambda: (vocabulary.encode(read, source=True), vocabulary.encode(written)),
         )
 
@@ -79,7 +79,7 @@ class Feature(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> dict[str, Any]:
-        """Return settings for JSON. Any files go in `folder`, which does not exist yet."""
+        """Return settings for JSON. Any files go in `folder`, which may not exist yet."""
 
     @classmethod
     @abstractmethod
@@ -88,6 +88,13 @@ class Feature(ABC):
     def calibrated(self, references: Texts) -> Self:
         """This feature, with any constants measured on references that it did not train on."""
         return self
+
+    def samples(self, sources: list[str], count: int) -> list[list[str]]:
+        """`count` translations of each source, if the first of `names` is their log-probability.
+
+        The fit then meets the mistakes that this feature favours, and not only the translator's.
+        """
+        return []
 
     def token_values(self, texts: Texts) -> dict[str, TokenValues]:
         """Where in the source or the target the values come from, if the feature can tell."""

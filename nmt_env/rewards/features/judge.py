@@ -10,7 +10,9 @@ import numpy as np
 from nmt_env.rewards.features.base import Columns, Feature, Texts, TokenValues, sums, worst
 from nmt_env.toolkit.models.folder import load_network, save_network
 from nmt_env.toolkit.models.network import Network
+from nmt_env.toolkit.search.decoding import closed
 from nmt_env.toolkit.search.paths import score_each_step
+from nmt_env.toolkit.search.sampling import sample
 from nmt_env.toolkit.text.corpus import format_pair, parse_pair
 from nmt_env.toolkit.text.vocabulary import Tokens
 
@@ -24,7 +26,7 @@ class Judge(Feature):
 
     @staticmethod
     def order(tokens: Tokens) -> Tokens:
-        """The order in which it writes them."""
+        """The order in which it writes them. Applied twice, it changes nothing."""
         return tokens
 
     def written(self, texts: Texts) -> list[Tokens]:
@@ -39,6 +41,16 @@ class Judge(Feature):
 
     def values(self, texts: Texts) -> Columns:
         return {self.names[0]: sums(self.log_probs(texts))}
+
+    def samples(self, sources: list[str], count: int) -> list[list[str]]:
+        if self.backwards:
+            return []
+        vocabulary = self.network.vocabulary
+        encoded, most = vocabulary.encode(sources, source=True), vocabulary.max_tokens // 2
+        return [
+            vocabulary.decode([self.order(closed(own.actions, vocabulary.eos)) for own in group])
+            for group in sample(self.network.scorer(), encoded, count, most)
+        ]
 
     def token_values(self, texts: Texts) -> dict[str, TokenValues]:
         pieces = map(self.network.vocabulary.pieces, self.written(texts))
