@@ -15,11 +15,13 @@ import torch.nn.functional as F
 from irl.pool import Pool
 from irl.weights import minimise
 from nmt_env.rewards.features.base import WINDOW, Columns, Texts, worst
-from nmt_env.rewards.learned import LearnedReward
+from nmt_env.rewards.learned import LearnedReward, Reading
 from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.text.corpus import sides
+from nmt_env.toolkit.text.sentences import join_sentences
 
 CLEAN_SHARE = 0.8  # of a corpus that needs filtering, before any evidence
-# How much each kind of corruption counts, if not once. Real translations leave out a word too.
+# How much each kind of corruption counts, if not once. Real translations leave out words too.
 SHARES = {"swapped": 3.0, "gap": 0.0, "machine": 0.0}
 ROUNDS = 4
 
@@ -45,13 +47,14 @@ def fit_filter(pools: Sequence[Pool]) -> dict[str, float]:
     The "real" pairs of a noisy corpus are not all real, so in each further round a pair counts
     by the chance that it is.
     """
-    tables = []
+    tables, kinds = [], []
     for pool in pools:
-        reading, named = pool.neighbours, filter_inputs(pool.reward, pool.neighbours.texts)
-        totals = np.column_stack([reading.summed(column) for column in named.values()])
-        tables.append(totals / np.bincount(reading.lines)[:, None])
+        for reading in (pool.neighbours, _half_translated(pool)):
+            named = filter_inputs(pool.reward, reading.texts)
+            totals = np.column_stack([reading.summed(column) for column in named.values()])
+            tables.append(totals / np.bincount(reading.lines)[:, None])
+        kinds += [*pool.kinds, *["half translated"] * len(pool.pairs)]
     features = torch.from_numpy(np.concatenate(tables))
-    kinds = [kind for pool in pools for kind in pool.kinds]
     real = torch.tensor([kind == "reference" for kind in kinds])
     share = features.new_tensor([SHARES.get(kind, 1.0) for kind in kinds])
     share[~real] *= real.sum() / share[~real].sum()
@@ -68,6 +71,13 @@ def fit_filter(pools: Sequence[Pool]) -> dict[str, float]:
         odds = features[real] @ weights + math.log(CLEAN_SHARE / (1 - CLEAN_SHARE))
         share[real] = odds.sigmoid()
     return dict(zip(named, weights.tolist(), strict=True))
+
+
+def _half_translated(pool: Pool) -> Reading:
+    """Each target, with another sentence before or after its source."""
+    sources, targets = sides(pool.pairs)
+    both = [[sources[i - 1], source][:: 1 if i % 2 else -1] for i, source in enumerate(sources)]
+    return pool.reward.read(list(map(join_sentences, both)), targets)
 
 
 def filter_scores(

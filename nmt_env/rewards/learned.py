@@ -92,12 +92,16 @@ class LearnedReward(SearchableReward):
         return replace(self, weights={**self.weights, **{k: float(v) for k, v in weights.items()}})
 
     def read(self, sources: Sequence[str], targets: Sequence[str]) -> Reading:
-        """Clean the lines and cut them into sentences. A bare model reads its lines whole."""
+        """Clean the lines, and cut those with more sentences than the translator trained on.
+
+        A bare model reads every line whole, so that R is its log-probability.
+        """
         if isinstance(sources, str) or isinstance(targets, str):
             raise TypeError("expected lists of texts, got one string")
         require_aligned("the source", len(sources), "the target", len(targets))
         pairs = zip(map(clean, sources), map(clean, targets), strict=True)
-        cut = [segments(*pair, self.languages) if self.parts else [pair] for pair in pairs]
+        most = self.network.most_sentences if self.steps else 1
+        cut = [segments(*pair, self.languages, most) if self.parts else [pair] for pair in pairs]
         given, written = ([pair[side] for line in cut for pair in line] for side in (0, 1))
         lines = np.array([number for number, line in enumerate(cut) for _ in line], dtype=int)
         return Reading(Texts(given, written, self.steps), lines)

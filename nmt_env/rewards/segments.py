@@ -1,14 +1,24 @@
 """Cut pairs of several sentences into pairs of single ones, which is what networks know."""
 
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
 
 
-def segments(source: str, target: str, languages: tuple[str, str]) -> list[tuple[str, str]]:
-    """As many pairs as the side with fewer sentences has. No text is left out."""
-    sources = split_sentences(source, languages[0])
-    targets = split_sentences(target, languages[1]) if len(sources) > 1 else []
+_split_source = lru_cache(256)(split_sentences)  # A source comes with many translations.
+
+
+def segments(
+    source: str, target: str, languages: tuple[str, str], most: int = 1
+) -> list[tuple[str, str]]:
+    """As many pairs as the side with fewer sentences has. No text is left out.
+
+    Args:
+        most: a source of up to this many sentences stays whole.
+    """
+    sources = _split_source(source, languages[0])
+    targets = split_sentences(target, languages[1]) if len(sources) > most else []
     if len(targets) < 2:
         return [(source, target)]
     return list(zip(_grouped(sources, targets), _grouped(targets, sources), strict=True))

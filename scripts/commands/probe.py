@@ -23,11 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     if bool(args.source) != bool(args.target):
         raise InputError("--source and --target go together")
+    from nmt_env.toolkit.models.folder import within_run
+
+    name = str(within_run(args.reward, "reward"))
     if args.source:
         title = args.target
         pairs = list(filter(all, map(Pair, *read_parallel(args.source, args.target))))
     else:
-        corpus = options.read_corpus(args, args.reward)
+        corpus = options.read_corpus(args, name)
         splits = {"dev": corpus.dev, "held_out": corpus.held_out, **corpus.tests}
         for split in args.split:
             require_choice("--split", split, splits)
@@ -40,5 +43,6 @@ def main(args: Namespace) -> None:
 
     from .. import tables
 
-    shares = probe(load_reward(args.reward, args.pair, options.read_features(args.feature)), pairs)
+    features = options.read_features(args.feature)
+    shares = probe(load_reward(name, args.pair, features), pairs)
     print(json.dumps(shares, indent=2) if args.json else f"{title}\n{tables.probe_table(shares)}")

@@ -49,6 +49,7 @@ def test_sentences_that_were_merged_stay_together():
         ("It rains. It is cold.", "Es regnet und ist kalt."),
         ("We stay at home.", "Wir bleiben da."),
     ]
+    assert segments(source, target, ("en", "de"), most=3) == [(source, target)]
     assert segments(source, "", ("en", "de")) == [(source, "")]
 
 
