@@ -58,7 +58,8 @@ DEFAULTS = {
     "sampling": AgentConfig(learning_rate=2e-4, batch_size=32, candidates=4, kl=0.05, references=0),
     "stock": AgentConfig(learning_rate=2e-5, batch_size=16, candidates=1, kl=0.05, references=0),
 }
-PRETRAINED_SEARCH = replace(DEFAULTS["search"], learning_rate=3e-4, batch_size=32)
+# Its reward already holds the anchor's log-probability, so the KL term can be weak.
+PRETRAINED_SEARCH = replace(DEFAULTS["search"], learning_rate=3e-4, batch_size=32, kl=0.2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,16 +72,20 @@ class TrainingConfig(Settings):
     temperature: float = setting(TEMPERATURE, "of the policy's samples", least=0.01)
     refits: int | None = setting(None, "times a learned reward is refitted; 0 freezes it", least=0)
     evaluations: int = setting(8, "times the policy is judged on dev", least=1)
+    keep_last: bool = setting(False, "keep the last policy, not the best on dev")
     seed: int = setting(0, "random seed", least=0, most=2**32 - 1)
 
     @property
     def family(self) -> str:
         return FAMILIES[self.algo]
 
-    def resolved(self, sources: int) -> Self:
+    def resolved(self, sources: int, built_in: bool = True) -> Self:
         """With no setting left open, for an environment with this many sources."""
+        if self.family == "search" and not built_in:  # It learns fast, and each pass is dear.
+            epochs = round(min(3.0, max(1.0, 3000 / sources)), 3)
+            return self.filled(replace(self, epochs=epochs, refits=0))
         epochs = {
-            "search": min(5.0, max(2.0, 3 * (100_000 / sources) ** 0.3)),
+            "search": min(5.0, max(2.0, 2.5 * (100_000 / sources) ** 0.3)),
             "sampling": min(2.0, SAMPLED_SOURCES / sources),
             "stock": min(1.0, SAMPLED_SOURCES / 4 / sources),
         }[self.family]

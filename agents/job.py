@@ -8,6 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from agents.base import SentenceAgent
+from agents.config import TrainingConfig
 from agents.refitting import refit_reward
 from agents.selection import Referee
 from nmt_env.rewards.refit import Refit
@@ -35,10 +36,11 @@ class AgentJob(Job):
         referee: Referee,
         callbacks: Sequence[BaseCallback],
         refit: tuple[Refit, Sequence[Pair]] | None,
-        refits: int,
+        config: TrainingConfig,
     ) -> None:
         self.model, self.module, self.referee = model, model.policy.network, referee
-        self._callbacks, self._refit, self._refits = list(callbacks), refit, refits if refit else 0
+        self._callbacks, self._refit = list(callbacks), refit
+        self._refits, self._keep_last = config.refits or 0, config.keep_last
         self._refitted, self._writer = 0, _Writer()
         model.set_logger(Logger(None, [self._writer]))
 
@@ -78,6 +80,10 @@ class AgentJob(Job):
         evaluation = self.referee.evaluate(self.module, self.model.env.get_attr("task", [0])[0])
         self._writer.log.scalars(self.referee.shares, self.model.num_timesteps, "reward_shares/")
         self.stopped = self.referee.stopped
+        if self._keep_last:  # The later the better, unless it exploits the reward.
+            return evaluation._replace(
+                merit=-1 if self.referee.strikes else self.model.num_timesteps
+            )
         return evaluation
 
     def clock(self, step: int) -> int:

@@ -1,7 +1,6 @@
 """What the searching agents share: the best path known for each source, and batches of them."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,6 @@ class Remembered(NamedTuple):
     actions: Tokens
     reward: float
     value: float
-    baseline: float  # the mean value of the paths that search found
 
 
 class Batch(NamedTuple):
@@ -93,10 +91,8 @@ class SearchAgent(SentenceAgent):
             best = [group[values[group].argmax()] for group in groups]
             log_probs = score_paths(anchor, sources, [paths[index] for index in best])
         return [
-            Remembered(
-                paths[i], float(values[i] - weight * q), float(values[i]), fmean(values[own])
-            )
-            for i, own, q in zip(best, groups, log_probs, strict=True)
+            Remembered(paths[index], float(values[index] - weight * log_p), float(values[index]))
+            for index, log_p in zip(best, log_probs, strict=True)
         ]
 
     def outputs(self, sources: list[str]) -> list[str]:

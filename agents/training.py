@@ -64,7 +64,9 @@ def resolve(
     if not len(task):
         raise InputError("the environment has no sentences to train on")
     built_in = isinstance(task.vocabulary, SubwordVocabulary)
-    return config.resolved(len(task)), agent.resolved(config.family, built_in, corpus.batch_size)
+    return config.resolved(len(task), built_in), agent.resolved(
+        config.family, built_in, corpus.batch_size
+    )
 
 
 def train_agent(
@@ -97,7 +99,7 @@ def train_agent(
         if agent.references:
             callbacks.append(ReferenceCallback(corpus.train, agent.references))
     referee = Referee(DevSet(model.policy.network, corpus.dev))
-    job = AgentJob(model, referee, callbacks, refit, config.refits or 0)
+    job = AgentJob(model, referee, callbacks, refit, config)
     budget = Budget(math.ceil((config.epochs or 0) * per_epoch), config.minutes)
     workspace = workspace or Workspace("agent")
     best = drive(job, budget, workspace, evaluations=config.evaluations, judge_start=True)

@@ -1,14 +1,15 @@
 """Memory-augmented policy optimisation (Liang et al., 2018): the default agent."""
 
 import math
-from typing import NamedTuple
+from statistics import median
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from agents import losses
 from agents.experience import Episode
-from agents.memory import SearchAgent
+from agents.memory import Remembered, SearchAgent
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states, score_paths
 from nmt_env.toolkit.search.sampling import sample
@@ -22,6 +23,7 @@ class Fresh(NamedTuple):
     row: int  # of its source in the batch
     episode: Episode
     value: float  # R + beta T log anchor
+    log_prob: float
 
 
 class MAPO(SearchAgent):
@@ -31,6 +33,9 @@ class MAPO(SearchAgent):
     estimated from the policy's fresh samples, and one that is better takes the best path's place.
     """
 
+    # A source's baseline is its remembered value plus this: what a typical sample of the last
+    # update earned beyond its own. So about half of the samples are reinforced.
+    offset = 0.0
     _fresh: list[Fresh]
 
     def play(self) -> list[Episode]:
@@ -38,8 +43,8 @@ class MAPO(SearchAgent):
         count = math.ceil(self.config.explore * len(batch.indices))
         self._fresh = self._explore(torch.randperm(len(batch.indices))[:count].tolist())
         better = {
-            batch.indices[row]: known._replace(actions=path, reward=sum(paid), value=value)
-            for row, (path, paid), value in self._fresh
+            batch.indices[row]: Remembered(path, sum(paid), value)
+            for row, (path, paid), value, _ in self._fresh
             if value > (known := batch.remembered[row]).value and path != known.actions
         }
         for share in ranks.gather(better):
@@ -54,6 +59,20 @@ class MAPO(SearchAgent):
             loss.backward()
             self.logger.record("train/loss", loss.item())
         self.apply_gradients()
+        gaps = [
+            value - self.kl_weight * log_prob - batch.remembered[row].value
+            for row, _, value, log_prob in self._fresh
+        ]
+        self.offset = median(
+            [gap for share in ranks.gather(gaps) for gap in share] or [self.offset]
+        )
+
+    def training_state(self) -> dict[str, Any]:
+        return super().training_state() | {"offset": self.offset}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        super().load_training_state(state)
+        self.offset = state["offset"]
 
     def _explore(self, rows: list[int]) -> list[Fresh]:
         if not rows:
@@ -72,7 +91,7 @@ class MAPO(SearchAgent):
         self.logger.record("train/entropy", -log_prob / sum(map(len, paths)))
         self.logger.record("train/kl", (log_prob - sum(anchored)) / len(rows))
         values = [r + self.kl_weight * log_p for r, log_p in zip(paid, anchored, strict=True)]
-        return list(map(Fresh, rows, episodes, values))
+        return list(map(Fresh, rows, episodes, values, (log_prob for _, log_prob in drawn)))
 
     def _loss(self) -> Tensor:
         """One pass reads the remembered paths and the references, with dropout. A second reads
@@ -91,7 +110,8 @@ class MAPO(SearchAgent):
         if not count:
             return loss
         log_probs = action_scores(scorer, hidden[:count], paths[:count]).sum((1, 2))
-        values, baselines = log_probs.new_tensor([path[2:] for path in batch.remembered]).T
+        values = log_probs.new_tensor([path.value for path in batch.remembered])
+        baselines = values + self.offset
         weights, rest = losses.memory_weights(log_probs, config.memory_floor)
         loss = loss + self._term(log_probs, values - baselines, weights)
         # A sample that is the remembered path adds nothing: that term is known.

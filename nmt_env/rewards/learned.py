@@ -12,12 +12,12 @@ from nmt_env.rewards.base import Actions, References
 from nmt_env.rewards.decoding import REWARD_BEAM as REWARD_BEAM
 from nmt_env.rewards.decoding import SearchableReward
 from nmt_env.rewards.features.base import Columns, Feature, Texts, TokenValues, sums
-from nmt_env.rewards.segments import segments
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network, Scorer
 from nmt_env.toolkit.text.corpus import format_pair
 from nmt_env.toolkit.text.lines import clean, require_aligned
+from nmt_env.toolkit.text.segments import segments
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 _STEPWISE = {"steps", "length"}  # the features that are paid step by step

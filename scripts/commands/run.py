@@ -12,16 +12,21 @@ from pathlib import Path
 
 from agents.config import AgentConfig, TrainingConfig
 from irl.config import RewardConfig
+from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.training.config import PretrainConfig
 
 from .. import options
-from ..pipeline.plan import AnchorConfig, Plan, from_scratch, saved_settings
+from ..pipeline.plan import AnchorConfig, Plan, from_pretrained, from_scratch, saved_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_training(parser)
     options.add_features(parser)
+    parser.add_argument("--model", metavar="MODEL", help="a pretrained translator to adapt")
+    parser.add_argument(
+        "--reverse", metavar="MODEL", help="with --model: a translator in the other direction"
+    )
     parser.add_argument(
         "--settings",
         type=Path,
@@ -69,10 +74,15 @@ def _plan(args: Namespace) -> tuple[Plan, Corpus]:
         reward=options.read_settings(args, RewardConfig, "reward", saved.get("reward")),
         training=options.read_settings(args, TrainingConfig, "agent", saved.get("training")),
         agent=options.read_settings(args, AgentConfig, "agent", saved.get("agent")),
+        **{name: getattr(args, name) or saved.get(name) for name in ("model", "reverse")},
         # A file never names code to import: only the command line does.
         features=tuple(args.feature),
     )
-    corpus = options.read_corpus(args)
+    if plan.reverse and not plan.model:
+        raise InputError("--reverse goes with --model")
+    corpus = options.read_corpus(args, plan.model)
+    if plan.model:
+        return from_pretrained(plan, corpus)
     base = options.read_settings(args, PretrainConfig, "pretrain", saved.get("pretraining"))
     epochs = {"epochs": (saved["anchor"] or {}).get("epochs", 0)} if "anchor" in saved else None
     anchor = options.read_settings(args, AnchorConfig, "anchor", epochs)

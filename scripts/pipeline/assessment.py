@@ -1,6 +1,7 @@
 """Scoring a finished run's models on the test sets."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -25,6 +26,8 @@ Outputs = dict[str, list[str]]  # by system
 def assess(folder: Path, corpus: Corpus, plan: Plan, reward: LearnedReward) -> dict[str, Any]:
     """Write `translations/`. Returns `scores` by test set, `gains`, and `changed` lines."""
     systems, gains = _systems(folder, corpus, plan, reward)
+    if not corpus.tests and not corpus.dev:
+        corpus = replace(corpus, tests={"train": corpus.train})
     tests = {name: corpus.as_given(name) for name in corpus.tests or ["dev"]}
     every = [pair for pairs in tests.values() for pair in pairs]
     sources, references = sides(every)
@@ -72,21 +75,27 @@ def _systems(
     def system(model: str | Path, beam: int) -> Callable[[list[str]], list[str]]:
         return lambda lines: translate(load_network(model, corpus.pair), lines, beam, strict=False)
 
-    anchor, as_is = f"{plan.anchor_name}, greedy", f"reward as is, beam {REWARD_BEAM}"
+    anchor, searched = f"{plan.anchor_name}, greedy", f"{plan.anchor_name}, beam {BEAM}"
     systems = {anchor: system(folder / plan.anchor_name, 1)}
-    systems[f"{plan.anchor_name}, beam {BEAM}"] = system(folder / plan.anchor_name, BEAM)
-    systems["start, greedy"] = system(folder / "start", 1)
-    base = load_network(folder / "base")
-    dev = DevSet(base, corpus.dev)
-    beam = max(
-        (BEAM, REWARD_BEAM),
-        key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"],
-    )
-    baseline = f"base, beam {beam}"
-    systems[baseline] = system(folder / "base", beam)
-    systems[as_is] = partial(reward.translate, strict=False)
+    systems[searched] = system(folder / plan.anchor_name, BEAM)
+    if plan.model:
+        systems["as given, greedy"] = system(plan.model, 1)
+        baseline, width = searched, BEAM
+    else:
+        systems["start, greedy"] = system(folder / "start", 1)
+        base = load_network(folder / "base")
+        dev = DevSet(base, corpus.dev)
+        beam = max(
+            (BEAM, REWARD_BEAM),
+            key=lambda k: dev.evaluate(partial(translate, base, beam=k)).scores["bleu"],
+        )
+        baseline, width = f"base, beam {beam}", REWARD_BEAM
+        systems[baseline] = system(folder / "base", beam)
+    as_is = f"reward as is, beam {width}"
+    systems[as_is] = partial(reward.translate, beam=width, strict=False)
     systems[POLICY] = system(folder / "policy", 1)
-    systems[f"policy, beam {BEAM}"] = system(folder / "policy", BEAM)
+    if not plan.model:
+        systems[f"policy, beam {BEAM}"] = system(folder / "policy", BEAM)
     return systems, [(anchor, POLICY), (baseline, as_is)]
 
 

@@ -30,6 +30,10 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
     stages["reward"] = cost(
         plan.start, 0.6 * judges * len(corpus.train) + 60 * len(corpus.held_out)
     )
+    if plan.model:  # Folds are fine-tuned, and the model is searched and paid on their pairs.
+        stages["reward"] = (3 if len(corpus.train) < 300 else 1) * stages["start"] + cost(
+            plan.start, 4000
+        )
     sources, epochs = len(corpus.mono or corpus.train), plan.training.epochs or 0
     passes = SEARCH_COST + 1.5 * epochs if plan.training.family == "search" else 15 * epochs
     stages["policy"] = plan.training.minutes or cost(plan.start, sources * passes)

@@ -11,11 +11,12 @@ from irl.config import RewardConfig
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.settings import Settings, setting
 from nmt_env.toolkit.text.corpus import SYNTHETIC, Corpus
-from nmt_env.toolkit.training.config import PretrainConfig
+from nmt_env.toolkit.training.config import PretrainConfig, default_vocabulary_size
 
 # On real text, in units of start/'s epochs. A policy gains only what the reward knows and the
-# anchor does not, so the judges train for as long as the anchor leaves them on another core.
-ANCHOR_EPOCHS, JUDGE_EPOCHS = 3, 2.5
+# anchor does not, so the judges train on too, beside the anchor.
+ANCHOR_EPOCHS, JUDGE_EPOCHS = 3, 2
+LEAST_DEV, LEAST_HELD_OUT = 100, 300  # pairs, when starting from a pretrained model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +50,12 @@ class Plan:
 
 
 def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
-    """Resolve a plan that has no pretrained model. Its `start` holds the options for both nets."""
-    seed, given = plan.training.seed, plan.start
-    base = replace(plan.pretraining or given, architecture="recurrent", seed=seed).sized_for(corpus)
+    """Resolve a plan that has no pretrained model."""
+    seed, size = plan.training.seed, plan.start.vocabulary_size or default_vocabulary_size(corpus)
+    base, given = (
+        replace(own or plan.start, vocabulary_size=size) for own in (plan.pretraining, None)
+    )
+    base = replace(base, architecture="recurrent", seed=seed).sized_for(corpus)
     start = replace(given, architecture="transformer", seed=(seed + 1) % 2**32).sized_for(corpus)
     assert (
         start.epochs is not None and start.dropout is not None and start.learning_rate is not None
@@ -73,10 +77,27 @@ def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
         pretraining=base,
         start=start,
         anchor=longer if epochs else None,
-        reward=reward,
+        reward=reward.resolved(corpus),
         training=plan.training.resolved(len(corpus.mono or corpus.train)),
         agent=plan.agent.resolved(plan.training.family, True, corpus.batch_size),
     )
+
+
+def from_pretrained(plan: Plan, corpus: Corpus) -> tuple[Plan, Corpus]:
+    """Resolve a plan that has a pretrained model. Pairs that were set aside go back into training
+    if they are too few to trust: cross-validation then does their work."""
+    if not corpus.dev_given and len(corpus.dev) < LEAST_DEV:
+        corpus = corpus.rejoined()
+    elif len(corpus.held_out) < LEAST_HELD_OUT:
+        corpus = replace(corpus, train=corpus.train + corpus.held_out, held_out=[])
+    training = replace(plan.training, keep_last=plan.training.keep_last or not corpus.dev)
+    return replace(
+        plan,
+        start=plan.start.for_fine_tuning(corpus),
+        reward=replace(plan.reward, judges=()).resolved(corpus),
+        training=training.resolved(len(corpus.mono or corpus.train), built_in=False),
+        agent=plan.agent.resolved(training.family, built_in=False),
+    ), corpus
 
 
 def saved_settings(path: Path) -> Mapping[str, Any]:

@@ -11,51 +11,47 @@ from irl.judges import train_judge
 from irl.uses.probing import probe
 from nmt_env.rewards.folder import load_reward
 from nmt_env.toolkit.models.folder import write_json
+from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.loop import Workspace
 from nmt_env.toolkit.training.pretraining import learn_vocabulary
-from nmt_env.toolkit.training.selection import DEV_PAIRS
 
 from .. import tables
 from ..options import read_features
-from . import assessment, report, stages, workers
+from . import adaptation, assessment, report, stages, workers
 from .folder import Stage
 from .plan import Plan
 from .reward_stage import reward_stage
 
 logger = logging.getLogger(__name__)
 
+PROBED = 300  # dev pairs
 PACKAGES = ("nmt-irl", "torch", "gymnasium", "stable-baselines3", "sacrebleu", "sentencepiece")
 
 
 def run(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
     """Returns what `summary` prints. Finished stages are not repeated."""
     functions, folder = read_features(list(plan.features)), out.folder
-    vocabulary = learn_vocabulary(corpus, plan.start.vocabulary_size)
-    with out.stage(corpus, {}, **plan.settings()) as stage:
+    # A size that is too small is refused before the folder is made.
+    vocabulary = None if plan.model else learn_vocabulary(corpus, plan.start.vocabulary_size)
+    with out.stage(corpus, {"given": plan.model}, **plan.settings()) as stage:
         if stage.results is not None:
             return stage.results
         logger.info(
             "%s %s: %d training pairs, %d held out, %d untranslated sources",
             *(corpus.name, corpus.pair, len(corpus.train), len(corpus.held_out), len(corpus.mono)),
         )
-        records = _from_scratch(corpus, plan, out, stage, vocabulary)
-        learned = str(folder / "reward")
-        dev = corpus.dev[:DEV_PAIRS]
-        probed = ranks.from_writer(lambda: probe(load_reward(learned, features=functions), dev))
-        logger.info("\nThe reward, probed on dev:\n%s\n", tables.probe_table(probed))
-        anchor, configs = str(folder / plan.anchor_name), (plan.training, plan.agent)
-        records["policy"] = stages.agent_stage(
-            corpus, *configs, out.part("policy"), anchor, learned, plan.features
-        )
+        if vocabulary:
+            records = _from_scratch(corpus, plan, out, stage, vocabulary)
+        else:
+            records = adaptation.adapt(corpus, plan, out)
         results = {
             "corpus": _describe(corpus),
             "settings": plan.settings(),
             "anchor": plan.anchor_name,
             "versions": {package: version(package) for package in PACKAGES},
-            "probe": probed,
             "stages": records,
         }
         return stage.finish(
@@ -79,7 +75,7 @@ def summary(results: dict[str, Any]) -> str:
 def _from_scratch(
     corpus: Corpus, plan: Plan, out: stages.Output, stage: Stage, vocabulary: SubwordVocabulary
 ) -> dict[str, Any]:
-    """Train base/, start/, anchor/ and the judges side by side, and then learn reward/."""
+    """Train base/, start/, anchor/ and the judges side by side, and then reward/ and policy/."""
     assert plan.pretraining
     # The judges leave finished checkpoints, which the reward stage picks up.
     judges = [
@@ -99,7 +95,11 @@ def _from_scratch(
     reward = reward_stage(
         corpus, plan.reward, out.part("reward"), model, plan.features, stage.workspace
     )
-    return {"base": base, **records, "reward": reward}
+    models = str(out.folder / plan.anchor_name), str(out.folder / "reward")
+    policy = stages.agent_stage(
+        corpus, plan.training, plan.agent, out.part("policy"), *models, plan.features
+    )
+    return {"base": base, **records, "reward": reward, "policy": policy}
 
 
 def _train_start(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
@@ -133,7 +133,12 @@ def _conclude(
 ) -> dict[str, Any]:
     logger.info("translating the test sets")
     reward = load_reward(folder / "reward", features=features)
-    results = results | assessment.assess(folder, corpus, plan, reward)
+    if corpus.dev:
+        with mixed_precision(reward.network.device):
+            probed = probe(reward, corpus.dev[:PROBED])
+    else:
+        probed = results["stages"]["reward"]["cross_validation"]["probe"]
+    results = results | {"probe": probed} | assessment.assess(folder, corpus, plan, reward)
     report.write_report(folder / "report.html", results)
     write_json(folder / "results.json", results)
     shown = {key: results[key] for key in ("corpus", "scores", "gains")}

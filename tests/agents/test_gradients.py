@@ -67,7 +67,7 @@ def expected_ascent(agent, samples, module, monkeypatch):
         group = [Sample(EPISODES[index], chances[index].log().item()) for index in drawn]
         monkeypatch.setattr(f"{module}.sample", lambda *_, group=group: [group])
         agent.policy.zero_grad()
-        getattr(agent, "memory", {}).clear()
+        agent.memory, agent.offset = {}, -0.5  # MAPO starts each trial afresh.
         agent.learn(1)
         grads = torch.cat([p.grad.flatten() for p in agent.policy.network.parameters()])
         total = total - chances[list(drawn)].prod() * grads
@@ -120,7 +120,7 @@ def test_mapo_ascends_the_objective_with_the_remembered_path_at_its_floor(
         weights = log_pi.detach().exp()
         weights *= (1 - floor) / (1 - weights[index].clone())
         weights[index] = floor
-        objective = (weights * (returns(agent).detach() - known.baseline)) @ log_pi
+        objective = (weights * (returns(agent).detach() - (known.value - 0.5))) @ log_pi
     ascent = expected_ascent(agent, 1, "agents.algorithms.mapo", monkeypatch)
     assert_same(ascent * 100 * len(known.actions), gradient(objective, agent))
 

@@ -16,6 +16,8 @@ KINDS = {
     "function": "Function",
     "guards": "Guards",
     "lexicon": "Lexicon",
+    "original": "Original",
+    "wording": "Wording",
 }
 
 

@@ -7,7 +7,6 @@ import torch
 
 from nmt_env.toolkit.errors import InputError, require_choice
 from nmt_env.toolkit.models.process import DEVICE_VARIABLE, DEVICES
-from nmt_env.toolkit.models.process import release_freed_memory as release_freed_memory
 
 
 def default_device() -> torch.device:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nmt_env.toolkit.errors import require_beam
 from nmt_env.toolkit.models.network import Scorer, State, pad
-from nmt_env.toolkit.search.batching import map_by_length
+from nmt_env.toolkit.search.batching import map_by_length, rows_that_fit
 from nmt_env.toolkit.search.decoding import Decoding
 from nmt_env.toolkit.text.vocabulary import Tokens
 
@@ -121,7 +121,7 @@ def n_best(
         return [beam.finished() for beam in beams]
 
     cpu, lengths = scorers[0].network.device.type == "cpu", list(map(len, sources))
-    rows = 320 if cpu else 8192
+    rows = rows_that_fit(scorers[0].network, 320 if cpu else 8192)
     return map_by_length(search, lengths, max(1, rows // width), 40 * rows // width, threaded=cpu)
 
 

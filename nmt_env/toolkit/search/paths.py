@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nmt_env.toolkit.fast.kernels import few_shapes
 from nmt_env.toolkit.models.network import Network, Scorer, State, pad, widen
-from nmt_env.toolkit.search.batching import map_by_length
+from nmt_env.toolkit.search.batching import map_by_length, rows_that_fit
 from nmt_env.toolkit.text.vocabulary import Tokens
 
 _LOGITS = 1 << 21  # scores held at once without gradients: about what fits in the CPU's cache
@@ -141,5 +141,5 @@ def _score_groups(
 
     lengths = [max(len(source), len(group[-1])) for source, group in items]
     cpu = scorer.network.device.type == "cpu"
-    rows = 256 if cpu else 4096
+    rows = 256 if cpu else rows_that_fit(scorer.network, 4096, positions=24)
     return map_by_length(score, lengths, max(1, rows // size), 24 * rows // size, threaded=cpu)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nmt_env.toolkit.models.network import Scorer
-from nmt_env.toolkit.search.batching import map_by_length
+from nmt_env.toolkit.search.batching import map_by_length, rows_that_fit
 from nmt_env.toolkit.search.decoding import Decoding, length_cap
 from nmt_env.toolkit.text.vocabulary import Tokens
 
@@ -57,6 +57,6 @@ def sample(
             for cap, *group in zip(caps, paths.tolist(), log_probs.tolist(), strict=True)
         ]
 
-    rows = 320 if scorer.network.device.type == "cpu" else 8192
+    rows = rows_that_fit(scorer.network, 320 if scorer.network.device.type == "cpu" else 8192)
     lengths = list(map(len, sources))
     return map_by_length(sample_batch, lengths, max(1, rows // count), 40 * rows // count)

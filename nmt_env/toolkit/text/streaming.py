@@ -1,15 +1,10 @@
 """Lines as they arrive, with a bad line's error in its place so that the others are not lost."""
 
-import gzip
-import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from nmt_env.toolkit.errors import MAX_LINE_BYTES, InputError
-from nmt_env.toolkit.text.lines import display_name
+from nmt_env.toolkit.text.lines import display_name, opened
 
 BLOCK = 1 << 18  # bytes
 
@@ -32,17 +27,13 @@ def line_blocks(path: str | Path) -> Iterator[list[str | InputError]]:
 def byte_blocks(path: str | Path) -> Iterator[list[bytes]]:
     """The same, undecoded. Only LF ends a line. Of an over-long line, only the start is held."""
     rest = b""
-    try:
-        with _open(path) as file:
-            read = file.read if file.seekable() else file.read1
-            while data := read(BLOCK):
-                *lines, rest = (rest + data).split(b"\n")
-                rest = rest[:MAX_LINE_BYTES]
-                if lines:
-                    yield lines
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", "") or error
-        raise InputError(f"cannot read {display_name(path)}: {cause}") from None
+    with opened(path) as file:
+        read = file.read if file.seekable() else file.read1
+        while data := read(BLOCK):
+            *lines, rest = (rest + data).split(b"\n")
+            rest = rest[:MAX_LINE_BYTES]
+            if lines:
+                yield lines
     if rest:
         yield [rest]
 
@@ -54,11 +45,3 @@ def _decode(data: bytes, name: str, number: int) -> str | InputError:
         return data.replace(b"\0", b"\xff").decode("utf-8-sig").removesuffix("\r")
     except UnicodeDecodeError:
         return InputError(f"{name}, line {number}: UTF-8 text is expected")
-
-
-def _open(path: str | Path) -> AbstractContextManager[Any]:
-    if path != "-":
-        return gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb")
-    if sys.stdin is None:
-        raise InputError("standard input is closed")
-    return nullcontext(sys.stdin.buffer)

@@ -10,7 +10,7 @@ from pathlib import Path
 import sentencepiece
 
 from nmt_env.toolkit.errors import MAX_LINE_BYTES, MAX_TOKENS, InputError
-from nmt_env.toolkit.text.lines import clean
+from nmt_env.toolkit.text.lines import SPECIAL_SPACES, clean, plain
 
 Tokens = list[int]  # ends with the end token, unless it is a prefix
 
@@ -77,6 +77,9 @@ class SubwordVocabulary(Vocabulary):
         self.fingerprint = hashlib.sha256(proto).hexdigest()
         controls = {self._model.piece_to_id(f"<0x{byte:02X}>") for byte in [*range(33), 127]}
         self.banned = sorted({self.pad, self.bos, self.unk} | controls)
+        # A vocabulary that never saw such a space reads a plain one, rather than stray bytes.
+        spaces = any(self._model.piece_to_id(space) != self.unk for space in SPECIAL_SPACES)
+        self._clean = clean if spaces else plain
 
     @classmethod
     def train(cls, texts: Sequence[str], size: int) -> "SubwordVocabulary":
@@ -118,7 +121,7 @@ class SubwordVocabulary(Vocabulary):
         (folder / self.FILE).write_bytes(self.proto)
 
     def encode(self, texts: Sequence[str], *, source: bool = False) -> list[Tokens]:
-        return [self._model.encode(clean(text), add_eos=True) for text in texts]
+        return [self._model.encode(self._clean(text), add_eos=True) for text in texts]
 
     def pieces(self, tokens: Tokens) -> list[str]:
         return [self._model.id_to_piece(token) for token in tokens]

@@ -47,7 +47,13 @@ class PretrainConfig(Settings):
     def for_fine_tuning(self, corpus: Corpus) -> Self:
         """With the defaults of a Hugging Face model."""
         pairs = len(corpus.train)
-        epochs = round(min(10, max(1, 4 * (1000 / pairs) ** 0.4)))
+        epochs = round(min(6, max(1, 4 * (1000 / pairs) ** 0.4)))
         size = 16 if pairs < 3000 else 64
         defaults = replace(self, dropout=0.1, epochs=epochs, batch_size=size, learning_rate=1e-3)
         return self.filled(defaults)
+
+
+def default_vocabulary_size(corpus: Corpus) -> int:
+    """It grows with the root of the corpus, and leaves room for the alphabet."""
+    alphabet = len(set("".join(text for pair in corpus.train for text in pair)))
+    return max(min(16_000, 64 * round(len(corpus.train) ** 0.5 * 0.47)), 512 + 2 * alphabet)

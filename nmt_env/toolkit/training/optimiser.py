@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from nmt_env.toolkit.errors import TrainingError
-from nmt_env.toolkit.models.hardware import fast_dtype, release_freed_memory
+from nmt_env.toolkit.models.hardware import fast_dtype
+from nmt_env.toolkit.models.process import release_freed_memory
 from nmt_env.toolkit.training import ranks
 
 # Each is the quintic closest to 1 on the range that the one before leaves (Amsel et al., 2025).

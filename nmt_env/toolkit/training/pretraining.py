@@ -9,10 +9,11 @@ from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_paths
 from nmt_env.toolkit.search.translation import BEAM, by_length_penalty, translate
-from nmt_env.toolkit.text.corpus import Corpus
+from nmt_env.toolkit.text.corpus import Corpus, Pair
+from nmt_env.toolkit.text.segments import segments
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
 from nmt_env.toolkit.training import ranks
-from nmt_env.toolkit.training.config import PretrainConfig
+from nmt_env.toolkit.training.config import PretrainConfig, default_vocabulary_size
 from nmt_env.toolkit.training.examples import BatchStream, Example, training_examples
 from nmt_env.toolkit.training.likelihood import pairs_nll
 from nmt_env.toolkit.training.loop import Budget, Workspace, drive
@@ -24,13 +25,9 @@ LENGTH_PENALTIES = (1.0, 0.6, 0.8, 1.2, 1.5)  # the first wins a tie
 
 
 def learn_vocabulary(corpus: Corpus, size: int | None = None) -> SubwordVocabulary:
-    """One vocabulary for both languages. By default it grows with the root of the corpus."""
+    """One vocabulary for both languages."""
     texts = [text for pair in corpus.train for text in pair]
-    if size is None:
-        alphabet = len({character for text in texts for character in text})
-        size = min(16_000, 64 * round(len(corpus.train) ** 0.5 * 0.47))
-        size = max(size, 512 + 2 * alphabet)
-    return SubwordVocabulary.train(texts, size)
+    return SubwordVocabulary.train(texts, default_vocabulary_size(corpus) if size is None else size)
 
 
 def new_network(
@@ -70,23 +67,32 @@ def pretrain(
         judge_start: whether the network as it was given may be the best.
     """
     config = resolve_for(network, corpus, config or PretrainConfig())
-    network.dropout_rate, dev = config.dropout or 0.0, DevSet(network, corpus.dev)
-    examples = training_examples(network.vocabulary, corpus.train)
+    pairs = corpus.train
+    if not isinstance(network, BuiltinNetwork):  # It was trained on single sentences.
+        pairs = [Pair(*own) for pair in pairs for own in segments(*pair, corpus.languages)]
+    pairs = network.adapt_to(pairs)
+    network.dropout_rate, examples = (
+        config.dropout or 0.0,
+        training_examples(network.vocabulary, pairs),
+    )
+    dev = DevSet(network, corpus.dev) if corpus.dev else None
     workspace = workspace or Workspace("pretraining")
     best = train_locally(network, examples, dev, config, workspace, judge_start)
-    network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))
+    if dev:
+        network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))
     return best
 
 
 def train_locally(
     network: Network,
     examples: list[Example],
-    dev: DevSet | list[Example],
+    dev: DevSet | list[Example] | None,
     config: PretrainConfig,
     workspace: Workspace,
     judge_start: bool = False,
 ) -> Best:
-    """Maximise likelihood. A `DevSet` selects by greedy translation, a list by likelihood."""
+    """Maximise likelihood. A `DevSet` selects by greedy translation, a list by likelihood.
+    With neither, the last state is kept."""
     assert config.batch_size and config.epochs is not None, "call sized_for first"
     batches = BatchStream(examples, config.batch_size, config.seed)
 
@@ -97,7 +103,7 @@ def train_locally(
     def evaluate() -> Evaluation:
         if isinstance(dev, DevSet):
             return dev.evaluate(lambda sources: translate(network, sources, 1, strict=False))
-        sources, targets = zip(*dev, strict=True)
+        sources, targets = zip(*(dev or ()), strict=True)
         with mixed_precision(network.device):
             loss = -sum(score_paths(network.scorer(), sources, targets)) / sum(map(len, targets))
         return Evaluation({"loss": loss}, -loss)
@@ -105,7 +111,9 @@ def train_locally(
     optimiser = optimiser_for(network, config.learning_rate or 0.0)
     job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
     budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
-    return drive(job, budget, workspace, evaluations=6, judge_start=judge_start)
+    return drive(
+        job, budget, workspace, evaluations=6 if dev else 0, judge_start=judge_start and bool(dev)
+    )
 
 
 def optimiser_for(network: Network, rate: float) -> Optimiser:

@@ -34,7 +34,8 @@ class DevSet:
         kept = short_enough(network.vocabulary, pairs[:DEV_PAIRS], "dev")
         self.sources, self.references = sides(kept)
         self.examples = list(kept.values())
-        self._tokenize, self._device = tokenizer_for(network.languages[1]), network.device
+        self._tokenize = tokenizer_for(network.languages[1], self.references)
+        self._device = network.device
 
     def judge(self, outputs: Sequence[str]) -> Evaluation:
         scores = corpus_scores(outputs, self.references, self._tokenize)

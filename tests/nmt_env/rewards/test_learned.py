@@ -8,8 +8,8 @@ import torch
 
 import irl
 from nmt_env import InputError, load_reward
-from nmt_env.rewards.segments import segments
 from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.text.segments import segments
 
 TESTS = Path(__file__).parents[2]
 

@@ -40,3 +40,10 @@ def test_any_actions_give_one_clean_line(tokens):
     (text,) = VOCABULARY.decode([tokens])
     assert len(text.splitlines()) <= 1
     assert not re.search("<0x|⁇|\ufffd", text)
+
+
+def test_meaningful_spaces_survive_only_in_a_vocabulary_that_has_seen_them():
+    texts = ["10\xa0000\u202f!", "ຂ້ອຍ\u200bໄປ"]
+    own = SubwordVocabulary.train(texts, 400)
+    assert own.decode(own.encode(texts)) == texts
+    assert VOCABULARY.encode(texts) == VOCABULARY.encode(["10 000 !", "ຂ້ອຍໄປ"])

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 
 from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
 
-
 _split_source = lru_cache(256)(split_sentences)  # A source comes with many translations.
 
 

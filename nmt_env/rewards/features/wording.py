@@ -1,0 +1,59 @@
+"""A house style, as the words that references use more or less than a pretrained translator."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import regex
+
+from nmt_env.rewards.features.base import Columns, Feature, Texts
+
+# A word, or one character of a script that has no spaces.
+_WORD = regex.compile(r"[\w--[\p{Ideographic}\p{Hiragana}\p{Line_Break=SA}]]+|\S", regex.VERSION1)
+MOST_PHRASES = 20_000  # the commonest are kept
+
+
+@dataclass(frozen=True)
+class Wording(Feature):
+    """The sum, over a text's words and pairs of words g, of a log-ratio of counts:
+
+        log (1 + count of g in the references) - log (1 + count of g in the model's translations)
+
+    Both are counted on the same sources, so that the topic cancels and the choice of words stays.
+    """
+
+    ratios: Mapping[str, float]
+    names = ("wording",)
+
+    @classmethod
+    def between(cls, references: Sequence[str], translations: Sequence[str]) -> Self:
+        theirs, ours = (
+            Counter(phrase for text in texts for phrase in _phrases(text))
+            for texts in (references, translations)
+        )
+        common = (phrase for phrase, _ in (theirs + ours).most_common(MOST_PHRASES))
+        return cls({g: round(math.log((1 + theirs[g]) / (1 + ours[g])), 3) for g in common})
+
+    def values(self, texts: Texts) -> Columns:
+        sums = [sum(self.ratios.get(g, 0.0) for g in _phrases(text)) for text in texts.targets]
+        return {"wording": np.array(sums)}
+
+    def filter_inputs(self, texts: Texts, values: Columns) -> Columns:
+        return {"wording": values["wording"] / texts.lengths}
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return {"ratios": dict(self.ratios)}
+
+    @classmethod
+    def load(cls, folder: Path, settings: Mapping[str, Any]) -> Self:
+        return cls(settings["ratios"])
+
+
+def _phrases(text: str) -> list[str]:
+    words = _WORD.findall(text)
+    return [*words, *map(" ".join, pairwise(words))]

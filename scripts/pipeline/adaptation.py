@@ -1,0 +1,68 @@
+"""`run --model`: fine-tune a pretrained translator, and learn a reward on it."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from irl.adaptation import cross_validate, learn_adapted_reward
+from nmt_env.rewards.features.adequacy import Adequacy
+from nmt_env.rewards.features.base import Feature
+from nmt_env.rewards.features.function import Function
+from nmt_env.rewards.folder import save_reward
+from nmt_env.toolkit.models.folder import load_network
+from nmt_env.toolkit.text.corpus import Corpus, format_pair
+from nmt_env.toolkit.text.sentences import split_sentences
+from nmt_env.toolkit.training import ranks
+
+from ..options import read_features
+from . import stages
+from .plan import Plan
+
+
+def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
+    """Write start/, reward/ and policy/. Returns each stage's record."""
+    assert plan.model
+    parts: list[Feature] = [Function(*item) for item in read_features(list(plan.features)).items()]
+    if plan.reverse:  # A wrong name is refused before any training.
+        parts.append(Adequacy(load_network(plan.reverse, format_pair(corpus.languages[::-1]))))
+    records = {"start": stages.pretrain_stage(corpus, plan.start, out.part("start"), plan.model)}
+    records["reward"] = _reward_stage(corpus, plan, out, parts)
+
+    training, verdict = plan.training, None
+    if checked := records["reward"].get("cross_validation"):
+        greedy, preferred = (checked[name] for name in ("greedy", "preferred"))
+        if preferred["bleu"] + preferred["chrf"] < greedy["bleu"] + greedy["chrf"]:
+            training = replace(training, epochs=0, minutes=None)
+            verdict = (
+                "in cross-validation the translations that the reward prefers were worse than the "
+                "fine-tuned model's, so no agent was trained and that model is kept"
+            )
+    # The model translates a sentence at a time, so that is what the agent practises.
+    lines = corpus.mono or [source for source, _ in corpus.train]
+    mono = [part for line in lines for part in split_sentences(line, corpus.languages[0])]
+    practice = replace(corpus, mono=list(dict.fromkeys(mono)), dev=corpus.dev or corpus.train)
+    models = str(out.folder / "start"), str(out.folder / "reward")
+    record = stages.agent_stage(
+        practice, training, plan.agent, out.part("policy"), *models, plan.features
+    )
+    return records | {"policy": record | {"verdict": verdict or record["verdict"]}}
+
+
+def _reward_stage(
+    corpus: Corpus, plan: Plan, out: stages.Output, parts: list[Feature]
+) -> dict[str, Any]:
+    assert plan.model
+    start = str(out.folder / "start")
+    inputs = {"model": start, "original": plan.model, "reverse": plan.reverse}
+    settings = {"folds": asdict(plan.start), "features": plan.features, "encoder": plan.encoder}
+    with out.part("reward").stage(corpus, inputs, **settings) as stage:
+        if stage.results is not None:
+            return stage.results
+        original, tuned = (load_network(name, corpus.pair) for name in (plan.model, start))
+        reward, folds, record = learn_adapted_reward(
+            original, tuned, corpus, plan.start, parts, stage.workspace
+        )
+        if not corpus.dev:
+            beam, kl = plan.agent.candidates or 1, plan.agent.kl or 0.0
+            record["cross_validation"] = ranks.from_writer(lambda: cross_validate(folds, beam, kl))
+        ranks.from_writer(lambda: save_reward(reward, out.folder / "reward"))
+        return stage.finish(record)
