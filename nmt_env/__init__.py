@@ -22,6 +22,7 @@ __getattr__, __all__ = lazy_exports(
         ".toolkit.models.folder": "load_network save_network",
         ".rewards.folder": "load_reward save_reward",
         ".translating": "n_best translate",
+        ".trl": "trl_reward",
         ".toolkit.text.corpus": "load_corpus",
     },
 )
