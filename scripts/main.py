@@ -14,7 +14,7 @@ from nmt_env.toolkit.models import process
 
 COMMANDS = (
     *("run", "pretrain", "learn-reward", "train-agent"),
-    *("translate", "score", "evaluate", "probe", "filter", "export"),
+    *("translate", "score", "evaluate", "probe", "filter", "rerank", "export"),
 )
 
 
