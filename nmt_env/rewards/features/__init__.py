@@ -13,6 +13,7 @@ from nmt_env.rewards.features.function import call_checked as call_checked
 JUDGES = {"adequacy": "Adequacy", "right_to_left": "RightToLeft"}
 KINDS = {
     **JUDGES,
+    "encoder": "EncoderFeature",
     "function": "Function",
     "guards": "Guards",
     "lexicon": "Lexicon",
