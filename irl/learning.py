@@ -69,8 +69,8 @@ def learn_reward(
         pairs, judges = usable(reward, corpus.held_out), [n for n in JUDGES if n in config.judges]
         # A function that fails, or whose name is taken, does so before any training.
         filter_inputs(reward, Texts(*sides(pairs[:2]), reward.steps))
-        later = {name for kind in (*JUDGES, "lexicon") for name in feature_class(kind).names}
-        for name in later.intersection(features or ()):
+        later = {name for kind in (*judges, "lexicon") for name in feature_class(kind).names}
+        for name in later.intersection(reward.feature_names if judges else ()):
             raise InputError(f"the feature name {name!r} is taken")
         own = isinstance(network, BuiltinNetwork) or not judges
         vocabulary = network.vocabulary if own else learn_vocabulary(corpus)

@@ -37,9 +37,8 @@ class Texts:
 
     def only(self, kept: np.ndarray) -> "Texts":
         """The pairs at which the (N,) bool `kept` is true."""
-        return Texts(
-            *(list(compress(side, kept)) for side in (self.sources, self.targets)), self.steps
-        )
+        sources, targets = (list(compress(side, kept)) for side in (self.sources, self.targets))
+        return Texts(sources, targets, self.steps)
 
     def tokens(
         self, vocabulary: "Vocabulary", backwards: bool = False

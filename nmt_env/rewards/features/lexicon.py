@@ -24,15 +24,15 @@ MOST_LINKS = 10_000_000  # pairs of tokens that training reads: about 600 MB
 class Lexicon(Feature):
     """For source tokens x_j and target tokens y_i:
 
-    - `coverage` is sum_j log sum_i t(x_j | y_i).
-    - `missing` is minus the number of source tokens without a link, beyond the number of such
+    - `lexicon` is sum_j log sum_i t(x_j | y_i).
+    - `unlinked` is minus the number of source tokens without a link, beyond the number of such
       target tokens. So a rare word costs nothing if another rare word stands for it.
     """
 
     vocabulary: Vocabulary
     keys: np.ndarray  # (E,) sorted: x * vocabulary size + y
     table: np.ndarray  # (E, 2): t(x | y), and the link's strength sqrt(t(x | y) t(y | x))
-    names = ("coverage", "missing")
+    names = ("lexicon", "unlinked")
 
     @classmethod
     def train(cls, vocabulary: Vocabulary, examples: Sequence[tuple[Tokens, Tokens]]) -> Self:
@@ -56,13 +56,13 @@ class Lexicon(Feature):
         return cls(vocabulary, keys[kept], table[kept].astype(np.float16))
 
     def values(self, texts: Texts) -> Columns:
-        covered, missing = self._read(texts)
-        return {"coverage": sums(covered), "missing": np.array(missing)}
+        covered, unlinked = self._read(texts)
+        return {"lexicon": sums(covered), "unlinked": np.array(unlinked)}
 
     def token_values(self, texts: Texts) -> dict[str, TokenValues]:
         pieces = map(self.vocabulary.pieces, texts.tokens(self.vocabulary)[0])
         rows = zip(pieces, self._read(texts)[0], strict=True)
-        return {"coverage": [list(zip(*row, strict=True)) for row in rows]}
+        return {"lexicon": [list(zip(*row, strict=True)) for row in rows]}
 
     def filter_inputs(self, texts: Texts, values: Columns) -> Columns:
         lengths = np.array(list(map(len, texts.tokens(self.vocabulary)[0])))
@@ -82,17 +82,17 @@ class Lexicon(Feature):
         return cls(vocabulary, **load_file(folder / TABLE))
 
     def _read(self, texts: Texts) -> tuple[list[list[float]], list[float]]:
-        """Each source token's coverage, and each pair's `missing`."""
-        covered, missing = [], []
+        """Each source token's coverage, and each pair's `unlinked`."""
+        covered, unlinked = [], []
         for source, target in zip(*texts.tokens(self.vocabulary), strict=True):
             wanted = _keys(source, target, self.vocabulary.size)  # (S, T)
             found = self.keys.searchsorted(wanted).clip(max=len(self.keys) - 1)
             entries = self.table.take(found, axis=0).astype(np.float32)
             entries[self.keys[found] != wanted] = 0
             covered.append(np.log(np.minimum(entries[..., 0].sum(1), 1) + UNSEEN).tolist())
-            unlinked = 1 - np.minimum(entries[..., 1] / LINKED, 1)
-            missing.append(min(0.0, float(unlinked.min(0).sum() - unlinked.min(1).sum())))
-        return covered, missing
+            loose = 1 - np.minimum(entries[..., 1] / LINKED, 1)
+            unlinked.append(min(0.0, float(loose.min(0).sum() - loose.min(1).sum())))
+        return covered, unlinked
 
 
 def _keys(source: Tokens, target: Tokens, size: int) -> np.ndarray:

@@ -68,7 +68,7 @@ def test_the_lexicon_finds_the_source_word_that_has_no_translation(reward, corpu
     lexicon = Lexicon.train(reward.vocabulary, encode_pairs(reward.vocabulary, corpus.train[:2000]))
     texts = Texts([SOURCE] * 2, [GOOD, GOOD.replace("roten ", "")])
     values = lexicon.values(texts)
-    assert values["coverage"][0] > values["coverage"][1] + 2
-    assert values["missing"][0] > values["missing"][1]
-    _, dropped = lexicon.token_values(texts)["coverage"]
+    assert values["lexicon"][0] > values["lexicon"][1] + 2
+    assert values["unlinked"][0] > values["unlinked"][1]
+    _, dropped = lexicon.token_values(texts)["lexicon"]
     assert min(dropped, key=lambda item: item[1])[0] == "▁red"
