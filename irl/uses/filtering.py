@@ -38,7 +38,8 @@ def filter_inputs(reward: LearnedReward, texts: Texts) -> Columns:
         for name in own.keys() & inputs.keys():
             raise InputError(f"the feature name {name!r} is taken")
         inputs |= own
-    return inputs
+    needless = {name for part in reward.parts for name in part.supersedes}
+    return {name: column for name, column in inputs.items() if name not in needless}
 
 
 def fit_filter(pools: Sequence[Pool]) -> dict[str, float]:

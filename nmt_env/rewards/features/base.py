@@ -71,6 +71,7 @@ class Feature(ABC):
     names: tuple[str, ...]
     either_sign: Collection[str] = ()  # the names whose weight may go below zero
     prior: Mapping[str, float] = MappingProxyType({})  # weights where the data say nothing; else 0
+    supersedes: Collection[str] = ()  # the filter's inputs that are noise beside this feature's
 
     @abstractmethod
     def values(self, texts: Texts) -> Columns:
