@@ -21,8 +21,10 @@ from agents.policy import TranslationPolicy
 from nmt_env.task import Task
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.builtin import BuiltinNetwork
+from nmt_env.toolkit.models.hardware import default_device
 from nmt_env.toolkit.search.translation import translate
 from nmt_env.toolkit.text.corpus import Pair
+from nmt_env.toolkit.text.segments import by_sentence
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.examples import training_examples
 from nmt_env.toolkit.training.optimiser import Optimiser, schedule
@@ -81,7 +83,7 @@ class SentenceAgent(OnPolicyAlgorithm):
             policy_kwargs={"temperature": TEMPERATURE, **(policy_kwargs or {})},
             verbose=verbose,
             seed=seed,
-            device=device,
+            device=default_device() if device == "auto" else device,
             supported_action_spaces=(spaces.Discrete,),
             _init_setup_model=_init_setup_model,
         )
@@ -207,7 +209,10 @@ class SentenceAgent(OnPolicyAlgorithm):
         )
         # SB3's files store the pairs as plain lists.
         mixed = [Pair(*pair) for pair in self.references] if self.config.references else []
-        self.examples = training_examples(network.vocabulary, mixed) if mixed else []
+        mixed = mixed if built_in else by_sentence(mixed, network.languages)
+        examples = training_examples(network.vocabulary, mixed) if mixed else []
+        unspellable = set(network.vocabulary.banned)
+        self.examples = [example for example in examples if unspellable.isdisjoint(example[1])]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "anchor", "optimiser"], []

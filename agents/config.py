@@ -71,7 +71,10 @@ class TrainingConfig(Settings):
     minutes: float | None = setting(None, "train for this long instead", least=0)
     temperature: float = setting(TEMPERATURE, "of the policy's samples", least=0.01)
     refits: int | None = setting(None, "times a learned reward is refitted; 0 freezes it", least=0)
-    evaluations: int = setting(8, "times the policy is judged on dev", least=1)
+    evaluations: int | None = setting(None, "times the policy is judged on dev", least=1)
+    doubt: float | None = setting(
+        None, "standard errors by which a policy must beat its anchor on dev", least=0
+    )
     keep_last: bool = setting(False, "keep the last policy, not the best on dev")
     seed: int = setting(0, "random seed", least=0, most=2**32 - 1)
 
@@ -83,7 +86,7 @@ class TrainingConfig(Settings):
         """With no setting left open, for an environment with this many sources."""
         if self.family == "search" and not built_in:  # It learns fast, and each pass is dear.
             epochs = round(min(3.0, max(1.0, 3000 / sources)), 3)
-            return self.filled(replace(self, epochs=epochs, refits=0))
+            return self.filled(replace(self, epochs=epochs, refits=0, evaluations=3, doubt=0))
         epochs = {
             "search": min(5.0, max(2.0, 2.5 * (100_000 / sources) ** 0.3)),
             "sampling": min(2.0, SAMPLED_SOURCES / sources),
@@ -91,4 +94,7 @@ class TrainingConfig(Settings):
         }[self.family]
         # A refit voids all that has been searched, so the searching agents have one, at the start.
         refits = 1 if self.family == "search" else 8
-        return self.filled(replace(self, epochs=round(epochs, 3), refits=refits))
+        # The best of many noisy evaluations is often no gain at all: hence the doubt.
+        return self.filled(
+            replace(self, epochs=round(epochs, 3), refits=refits, evaluations=8, doubt=2)
+        )

@@ -77,7 +77,9 @@ class AgentJob(Job):
                 )
 
     def evaluate(self) -> Evaluation:
-        evaluation = self.referee.evaluate(self.module, self.model.env.get_attr("task", [0])[0])
+        evaluation = self.referee.evaluate(
+            self.model.policy.network, self.model.env.get_attr("task", [0])[0]
+        )
         self._writer.log.scalars(self.referee.shares, self.model.num_timesteps, "reward_shares/")
         self.stopped = self.referee.stopped
         if self._keep_last:  # The later the better, unless it exploits the reward.

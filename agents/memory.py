@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from agents.base import SentenceAgent
 from agents.experience import Episode, Experience
@@ -45,6 +46,9 @@ class SearchAgent(SentenceAgent):
 
     family = "search"
     rollout: Batch
+    memory: dict[int, Remembered]  # by the source's index in the task
+    _plan: list[tuple[list[int], list[int]]]  # each update's sources and references
+    _searched_in: Experience | None
 
     def play(self) -> list[Episode]:
         if self.experience.reward_changed() or self.experience is not self._searched_in:
@@ -71,9 +75,8 @@ class SearchAgent(SentenceAgent):
         anchor, sources = self.anchor.scorer(self.policy.temperature), [s.tokens for s in sentences]
         # A reward that pays every step guides the beam. Any other, or a wrapped one, only picks.
         steps = task.step_scorer() if self.experience.bare else None
-        weighted = Scorer(self.anchor, lambda hidden: anchor.head(hidden).mul_(weight))
         with mixed_precision(self.anchor.device):
-            scorers = [steps, weighted] if steps else [anchor]
+            scorers = _added(steps, anchor, weight) if steps else [anchor]
             lists = n_best(scorers, sources, self.config.candidates or 1, task.max_length)
             found = [(s, path) for s, paths in zip(sentences, lists, strict=True) for path in paths]
             repeated, paths = [s for s, _ in found], [p.tokens[: task.cap(s)] for s, p in found]
@@ -116,10 +119,8 @@ class SearchAgent(SentenceAgent):
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self.memory: dict[int, Remembered] = {}  # by the source's index in the task
-        self._plan: list[tuple[list[int], list[int]]] = []  # each update's sources and references
+        self.memory, self._plan, self._searched_in = {}, [], None
         self._pools = getattr(self, "_pools", 0)  # SB3's `load` has set it already.
-        self._searched_in: Experience | None = None
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "memory", "_plan", "_searched_in"]
@@ -154,3 +155,12 @@ class SearchAgent(SentenceAgent):
         """At weight 1, a pass over the sources holds as many references as there are."""
         share = (self.config.references or 0.0) * sources / max(1, len(self.task))
         return min(round(share * len(self.examples)), 4 * sources)
+
+
+def _added(steps: Scorer, anchor: Scorer, weight: float) -> list[Scorer]:
+    """steps + weight * anchor. Where the reward is built on the anchor, one decoder serves both."""
+    weighted = Scorer(anchor.network, lambda hidden: anchor.head(hidden).mul_(weight))
+    ours, theirs = (list(scorer.network.parameters()) for scorer in (steps, anchor))
+    if len(ours) == len(theirs) and all(map(torch.equal, ours, theirs)):
+        return [Scorer(anchor.network, lambda h: steps.head(h).add_(weighted.head(h)))]
+    return [steps, weighted]

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -12,9 +11,10 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
+from agents.observations import Follower, Observed, states
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.folder import load_network, save_network
-from nmt_env.toolkit.models.network import BANNED_LOGIT, Network
+from nmt_env.toolkit.models.network import BANNED_LOGIT
 from nmt_env.toolkit.search.sampling import draw
 from nmt_env.toolkit.search.translation import translate
 
@@ -57,26 +57,6 @@ class TokenDistribution(MaskableDistribution):
     def log_prob_from_params(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         actions = self.actions_from_params(logits)
         return actions, self.log_prob(actions)
-
-
-def observed_states(network: Network, observation: dict[str, Tensor]) -> Tensor:
-    """(N, D) phi(s) of a batch of observations. Equal sources are encoded once."""
-    if (lengths := observation["source_length"]).is_floating_point() and lengths.frac().any():
-        raise InputError("observations must stay token ids: give VecNormalize norm_obs=False")
-    source_length, length = (observation[f"{key}_length"].long() for key in ("source", "target"))
-    source = observation["source"].long()[:, : int(source_length.max())]
-    distinct, rows = torch.cat([source_length, source], dim=1).unique(dim=0, return_inverse=True)
-    valid = torch.arange(source.shape[1], device=source.device) < distinct[:, :1]
-    state = network.encode(distinct[:, 1:], valid)
-    inputs = F.pad(observation["target"].long()[:, : int(length.max())], (1, 0), value=network.bos)
-    # Short prefixes are decoded apart from long ones, which spares most of the padding.
-    order, parts = length[:, 0].argsort(), []
-    for part in order.chunk(min(4, 1 + len(order) // 64)):
-        own = length[part, 0]
-        prefixes = inputs[part, None, : int(own.max()) + 1]
-        hidden, _ = network.decode(state.select(part, rows[part]), prefixes)
-        parts.append(hidden[torch.arange(len(part)), 0, own])
-    return torch.cat(parts)[order.argsort()]
 
 
 def _located(model: str, space: spaces.Space) -> str:
@@ -133,6 +113,7 @@ class TranslationPolicy(MaskableActorCriticPolicy):
                 f"{model} has other tokens than the environment's actions: "
                 f"make the environment with vocabulary={str(model)!r}"
             )
+        self._follower = Follower(self.network)
         self.value_net = nn.Linear(self.network.width, 1)
         for parameter in self.value_net.parameters():
             nn.init.zeros_(parameter)
@@ -163,7 +144,7 @@ class TranslationPolicy(MaskableActorCriticPolicy):
         return self._read(obs, action_masks)[0]
 
     def predict_values(self, obs: Any) -> Tensor:
-        return self.values(observed_states(self.network, obs))
+        return self.values(states(self.network, Observed.of(obs)))
 
     def translate(self, sources: list[str], beam: int = 1) -> list[str]:
         return translate(self.network, sources, beam)
@@ -173,7 +154,11 @@ class TranslationPolicy(MaskableActorCriticPolicy):
         save_network(self.network, folder)
 
     def _read(self, obs: dict[str, Tensor], masks: Any) -> tuple[TokenDistribution, Tensor]:
-        hidden = observed_states(self.network, obs)
+        observed, follows = Observed.of(obs), self.network.rows_may_differ
+        if follows and not torch.is_grad_enabled():
+            hidden = self._follower.states(observed)
+        else:
+            hidden = states(self.network, observed)
         distribution = TokenDistribution(self.network.log_probs(hidden, self.temperature))
         distribution.apply_masking(masks)
         return distribution, self.values(hidden)

@@ -36,10 +36,9 @@ def refit_reward(model: Any, refit: Refit, pairs: Sequence[Pair], repeats: int) 
             outputs = (
                 model.outputs(sources) if own else translate(network, sources, 1, strict=False)
             )
-        other_tokens = {} if task.step_scorer() else {"actions": None}
-        episodes = [
-            e._replace(output=y, **other_tokens) for e, y in zip(drawn, outputs, strict=True)
-        ]
+        episodes = [e._replace(output=y) for e, y in zip(drawn, outputs, strict=True)]
+        if not task.step_scorer():  # The reward has other tokens, and was paid on the text.
+            episodes = [e._replace(actions=None) for e in episodes]
         return dict(refit(episodes, weights))
 
     for _ in range(repeats):

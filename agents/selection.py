@@ -15,7 +15,6 @@ from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
 
 logger = logging.getLogger(__name__)
 
-DOUBT = 2.0  # standard errors by which a policy must beat its anchor on dev
 HACKING_CHRF = 2.0  # a fall below the anchor, in chrF, that noise does not explain
 PAID = 300  # dev lines whose reward is computed
 
@@ -29,6 +28,7 @@ class Referee:
     """
 
     dev: DevSet
+    doubt: float = 2.0  # standard errors by which a policy must beat its anchor
     first_outputs: list[str] = field(default_factory=list)
     strikes: int = 0
     shares: dict[str, float] = field(default_factory=dict)  # of each feature in the last reward
@@ -50,9 +50,9 @@ class Referee:
         if self.stopped:
             reasons.append("the agent was stopped, because its reward rose while dev chrF fell")
         if best.step == best.history[0]["step"]:
+            margin = f" by {self.doubt:g} standard errors" * bool(self.doubt)
             reasons.append(
-                f"no policy beat the anchor on dev by {DOUBT:g} standard errors of BLEU + chrF, "
-                "so the anchor is kept"
+                f"no policy beat the anchor's BLEU + chrF on dev{margin}, so the anchor is kept"
             )
         if reasons:
             logger.warning("; ".join(reasons))
@@ -62,19 +62,21 @@ class Referee:
         with mixed_precision(network.device):
             outputs = translate(network, self.dev.sources, 1, strict=False)
             evaluation, first = self.dev.judge(outputs), self.first_outputs or outputs
-            reward = evaluation.scores["reward"] = self._reward(task, outputs)
-            shares = task.reward.shares(self.dev.sources[:PAID], outputs[:PAID])
-            self.shares = {name: float(values.mean()) for name, values in shares.items()}
+            reward, self.shares = self._reward(task, outputs)
+            evaluation.scores["reward"] = reward
             fallen = evaluation.scores["chrf"] < self.dev.judge(first).scores["chrf"] - HACKING_CHRF
             # Refitting moves the reward's scale, so the anchor is paid again with today's.
-            hacked = fallen and reward > self._reward(task, first)
-        doubt = DOUBT * self.dev.standard_error(first, outputs)
+            hacked = fallen and reward > self._reward(task, first)[0]
+        doubt = self.doubt * self.dev.standard_error(first, outputs)
         return evaluation._replace(merit=evaluation.merit - doubt), first, hacked
 
-    def _reward(self, task: Task, outputs: Sequence[str]) -> float:
+    def _reward(self, task: Task, outputs: Sequence[str]) -> tuple[float, dict[str, float]]:
+        """Its mean, and each feature's share of that."""
         rows = zip(self.dev.sources, self.dev.references, self.dev.examples, outputs, strict=True)
         kept = [row for row in rows if len(row[2][0]) <= task.max_length][:PAID]
         if not kept:
-            return 0.0
+            return 0.0, {}
         sources, references, _, texts = map(list, zip(*kept, strict=True))
-        return float(np.mean(task.reward.total(sources, texts, references)))
+        if shares := {k: float(v.mean()) for k, v in task.reward.shares(sources, texts).items()}:
+            return sum(shares.values()), shares
+        return float(np.mean(task.reward.total(sources, texts, references))), {}

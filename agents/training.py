@@ -27,6 +27,7 @@ from agents.references import ReferenceCallback
 from agents.selection import Referee
 from nmt_env.rewards.refit import Refit
 from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.hardware import default_device
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.text.corpus import Corpus, Pair
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
@@ -98,11 +99,11 @@ def train_agent(
         callbacks.append(KLCallback())
         if agent.references:
             callbacks.append(ReferenceCallback(corpus.train, agent.references))
-    referee = Referee(DevSet(model.policy.network, corpus.dev))
+    referee = Referee(DevSet(model.policy.network, corpus.dev), config.doubt or 0.0)
     job = AgentJob(model, referee, callbacks, refit, config)
     budget = Budget(math.ceil((config.epochs or 0) * per_epoch), config.minutes)
     workspace = workspace or Workspace("agent")
-    best = drive(job, budget, workspace, evaluations=config.evaluations, judge_start=True)
+    best = drive(job, budget, workspace, evaluations=config.evaluations or 0, judge_start=True)
     return TrainedAgent(job.module, best, job.weights, referee.stopped, referee.verdict(best))  # type: ignore[arg-type]
 
 
@@ -110,6 +111,7 @@ def _stock(algo: str, env: VecEnv, agent: AgentConfig, options: dict[str, Any]) 
     if ranks.count() > 1:
         raise InputError(f"{algo} runs in one process")
     options |= {"gamma": 1.0, "gae_lambda": agent.gae_lambda, "n_steps": STOCK_STEPS}
+    options["device"] = default_device()
     if algo == "sb3-a2c":
         options |= {"use_rms_prop": False, "normalize_advantage": True}
     else:

@@ -19,12 +19,11 @@ from nmt_env.toolkit.text.metrics import compare, tokenizer_for
 Row = dict[str, Any]
 
 
-def study_parser(description: str | None, minutes: float) -> ArgumentParser:
+def study_parser(description: str | None) -> ArgumentParser:
     parser = ArgumentParser(description=description)
     parser.add_argument("--run", type=Path, required=True, help="a folder written by `nmt-irl run`")
     parser.add_argument("--out", type=Path, required=True, help="finished rows are kept here")
     add_corpus(parser)
-    parser.add_argument("--minutes", type=float, default=minutes, help="of training for each row")
     parser.add_argument("--only", nargs="+", metavar="WORD", help="compute only rows so named")
     return parser
 

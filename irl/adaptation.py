@@ -6,8 +6,9 @@ again for each fold, without that fold's pairs, and the one fit reads all the fo
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -22,17 +23,19 @@ from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.models.network import Network
-from nmt_env.toolkit.search.translation import translate
+from nmt_env.toolkit.search.translation import BEAM, translate
 from nmt_env.toolkit.text.corpus import Corpus, Pair, sides
 from nmt_env.toolkit.text.metrics import corpus_scores, tokenizer_for
+from nmt_env.toolkit.text.segments import by_sentence
 from nmt_env.toolkit.training.config import PretrainConfig
 from nmt_env.toolkit.training.loop import Workspace
 from nmt_env.toolkit.training.pretraining import pretrain
 from nmt_env.translating import translate as translate_with
 
-FOLDS = 5
-ENOUGH = 150  # pairs in the fit: once the folds hold as many, no more are trained
+FOLDS = 3
+ENOUGH = 150  # lines in the fit: once the folds hold as many, no more are trained
 COUNTED = 3000  # training pairs that `Wording` is counted on
+PROBED = 20  # pairs of each fold
 
 
 def learn_adapted_reward(
@@ -40,7 +43,7 @@ def learn_adapted_reward(
     tuned: Network,
     corpus: Corpus,
     config: PretrainConfig,
-    parts: Sequence[Feature] = (),
+    parts: Callable[[Sequence[Pair]], Sequence[Feature]] = lambda pairs: (),
     workspace: Callable[[str], Workspace] = Workspace,
 ) -> tuple[LearnedReward, list[Fold], dict[str, Any]]:
     """Returns the reward, its folds with the same weights, and the record of `fit_reward`.
@@ -48,40 +51,45 @@ def learn_adapted_reward(
     Args:
         tuned: `original`, fine-tuned on `corpus.train` with `config`. If the corpus has held-out
             pairs, it is the only fold.
-        parts: further features, such as adequacy under a reverse model.
+        parts: further features, such as an encoder's, given the pairs that they may train on.
     """
-    original.adapt_to(corpus.train)
-    sources = list(dict.fromkeys(sides(corpus.held_out + corpus.train[:COUNTED])[0]))
+    sentences = partial(by_sentence, languages=corpus.languages)
+    original.adapt_to(sentences(corpus.train))
+    cuts = [] if corpus.held_out else cut_folds(corpus.train)
+    unseen = corpus.held_out or [pair for cut in cuts for pair in cut]
+    sources = list(dict.fromkeys(sides(sentences(unseen + corpus.train[:COUNTED]))[0]))
     with mixed_precision(original.device):
         untuned = dict(zip(sources, translate(original, sources, 1, strict=False), strict=True))
 
-    def reward_of(network: Network, train: Sequence[Pair], unseen: Sequence[Pair]) -> Fold:
-        counted = [pair for pair in dict.fromkeys(train) if pair.source in untuned]
+    def reward_of(network: Network, train: list[Pair], unseen: Iterable[Pair]) -> Fold:
+        counted = [pair for pair in dict.fromkeys(sentences(train)) if pair.source in untuned]
         wording = Wording.between(sides(counted)[1], [untuned[source] for source, _ in counted])
-        features = [Original(original), wording, *parts, Guards()]
+        features = [Original(original), wording, *parts(train), Guards()]
         reward = LearnedReward(StepScores(network).eval(), features, {}, corpus.languages)
-        pairs = usable(reward, unseen)
+        pairs = usable(reward, sentences(unseen))
         return calibrated(reward, pairs), pairs
 
     folds = []
-    for number, unseen in enumerate([] if corpus.held_out else cut_folds(corpus.train), 1):
-        rest = [pair for pair in corpus.train if pair not in unseen] or corpus.train
+    for number, cut in enumerate(cuts, 1):
+        rest = [pair for pair in corpus.train if pair not in cut] or corpus.train
         network = copy.deepcopy(original, {id(original.vocabulary): original.vocabulary})
         pretrain(network, replace(corpus, train=rest, dev=[]), config, workspace(f"fold_{number}"))
-        folds.append(reward_of(network, rest, list(unseen)))
-    whole = reward_of(tuned, corpus.train, corpus.held_out or [p for _, own in folds for p in own])
+        network.requires_grad_(False)
+        folds.append(reward_of(network, rest, cut))
+    whole = reward_of(tuned, corpus.train, unseen)
     folds = folds or [whole]
     negatives = {source: [text] for source, text in untuned.items()}
-    reward, record = fit_reward(whole[0], folds, config.seed, negatives)
+    reward, record = fit_reward(whole[0], folds, config.seed, negatives, BEAM)
     return reward, [(own.with_weights(reward.weights), pairs) for own, pairs in folds], record
 
 
 def cut_folds(pairs: Sequence[Pair]) -> list[dict[Pair, None]]:
     """Each fold's distinct pairs, in order. No source is in two folds."""
     places = {source: index for index, source in enumerate(dict.fromkeys(sides(pairs)[0]))}
-    count = min(FOLDS, len(places), math.ceil(ENOUGH * FOLDS / len(places)))
+    stride = max(FOLDS, len(places) // ENOUGH)
+    count = min(FOLDS, len(places), math.ceil(ENOUGH * stride / len(places)))
     return [
-        dict.fromkeys(pair for pair in pairs if places[pair.source] % FOLDS == fold)
+        dict.fromkeys(pair for pair in pairs if places[pair.source] % stride == fold)
         for fold in range(count)
     ]
 
@@ -97,7 +105,7 @@ def cross_validate(folds: Sequence[Fold], beam: int, kl: float) -> dict[str, Map
             outputs["greedy"] += translate(network, sources, 1, strict=False)
             options = {"rerank": reward, "own_weight": kl, "strict": False}
             outputs["preferred"] += translate_with(network, sources, beam, **options)
-            probes.append(probe(reward, pairs))
+            probes.append(probe(reward, pairs[:PROBED]))
     references = [target for _, pairs in folds for _, target in pairs]
     tokenize = tokenizer_for(folds[0][0].languages[1], references)
     kinds = dict.fromkeys(kind for shares in probes for kind in shares)

@@ -31,7 +31,7 @@ from nmt_env.toolkit.training.selection import Best, DevSet
 
 logger = logging.getLogger(__name__)
 
-MOST_PAIRS = 2000  # that fit the weights of a reward with no translator
+MOST_PAIRS = 400  # that fit the dozen weights of a reward with no translator
 
 
 def learn_reward(
@@ -96,15 +96,19 @@ def calibrated(reward: LearnedReward, pairs: Sequence[Pair]) -> LearnedReward:
 
 
 def fit_reward(
-    reward: LearnedReward, folds: Sequence[Fold], seed: int = 0, negatives: Negatives | None = None
+    reward: LearnedReward,
+    folds: Sequence[Fold],
+    seed: int = 0,
+    negatives: Negatives | None = None,
+    beam: int = REWARD_BEAM,
 ) -> tuple[LearnedReward, dict[str, Any]]:
     """Give `reward` the weights that fit all the folds, whose rewards have the same features.
 
     Returns:
         The reward, and a record: `feature_counts` at the MaxEnt weights, and the weights that were
-        then changed `for_decoding`.
+        then changed `for_decoding` with this `beam`.
     """
-    filter_weights, record = ranks.from_writer(lambda: _fit(folds, seed, negatives))
+    filter_weights, record = ranks.from_writer(lambda: _fit(folds, seed, negatives, beam))
     weights = {name: row["weight"] for name, row in record["feature_counts"].items()}
     reward = reward.with_weights(weights | record["for_decoding"])
     return replace(reward, uses={"filter": filter_weights}), record
@@ -125,7 +129,7 @@ def learn_step_scores(
 
 
 def _fit(
-    folds: Sequence[Fold], seed: int, negatives: Negatives | None
+    folds: Sequence[Fold], seed: int, negatives: Negatives | None, beam: int
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """The filter's weights, and the record."""
     logger.info("fitting the weights on %d pairs", sum(len(pairs) for _, pairs in folds))
@@ -134,7 +138,7 @@ def _fit(
     weights = searchable(fitted)
     if "length" in weights:
         searches = [(pool.reward.with_weights(weights), pool.pairs) for pool in pools]
-        weights["length"] = match_length(searches, REWARD_BEAM)
+        weights["length"] = match_length(searches, beam)
     changed = {name: value for name, value in weights.items() if value != fitted[name]}
     with quickly(pools[0].reward):
         return fit_filter(pools), {

@@ -20,6 +20,10 @@ __getattr__, __all__ = lazy_exports(
     {
         ".toolkit.errors": "InputError TrainingError",
         ".toolkit.models.folder": "load_network save_network",
+        ".toolkit.models.network": "Network",
+        ".rewards.base": "Reward",
+        ".rewards.features.base": "Feature",
+        ".rewards.features.encoder": "load_encoder",
         ".rewards.folder": "load_reward save_reward",
         ".translating": "n_best translate",
         ".trl": "trl_reward",

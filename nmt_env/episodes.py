@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from nmt_env.stepper import PrefixStepper, RecurrentStepper
+from nmt_env.stepper import CachedStepper, PrefixStepper
 from nmt_env.task import Sentence, Task
 from nmt_env.toolkit.errors import InputError, require_at_least
 from nmt_env.toolkit.search.paths import score_each_step
@@ -51,11 +51,11 @@ class Batch:
             key: np.zeros((count, *(box.shape or ())), dtype=np.int64)
             for key, box in self.observation_space.items()
         }
-        self._stepper: PrefixStepper | RecurrentStepper | None = None
+        self._stepper: PrefixStepper | CachedStepper | None = None
         self._caps = np.zeros(count, dtype=np.int64)
         if scorer := task.step_scorer():
             network = scorer.network
-            kind = RecurrentStepper if network.fixed_size_state else PrefixStepper
+            kind = CachedStepper if network.rows_may_differ else PrefixStepper
             self._stepper = kind(network, count)
 
     @property

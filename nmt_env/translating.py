@@ -8,6 +8,7 @@ from typing import Any
 from nmt_env.rewards.folder import is_reward_folder, load_reward
 from nmt_env.rewards.learned import REWARD_BEAM, LearnedReward
 from nmt_env.toolkit.errors import InputError, require_at_least, require_beam
+from nmt_env.toolkit.fast.int8 import allowed as int8_allowed
 from nmt_env.toolkit.models.folder import load_network, within_run
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.search.translation import (
@@ -47,6 +48,7 @@ def searcher(
     features: Mapping[str, Any] | None = None,
     split: bool = True,
     strict: bool = True,
+    int8: bool = False,
 ) -> Callable[..., list[list[Translation]]]:
     """Load what is named, and return a function from texts to their `ranked_translations`.
 
@@ -56,6 +58,7 @@ def searcher(
         length_penalty: for a network that ranks alone. By default, its own.
         pair, features: for loading, as in `load_reward`.
         split, strict: as in `ranked_translations`.
+        int8: on an x86 CPU, round a large model's products to 8 bits, which is faster.
     """
     require_beam(n)
     require_beam(n if beam is None else beam)
@@ -82,4 +85,5 @@ def searcher(
     else:
         ranker = ranker or by_length_penalty(model.length_penalty)
     beam = beam or max(n, REWARD_BEAM if by_reward else BEAM)
-    return partial(ranked_translations, scorer, ranker, beam=beam, split=split, strict=strict)
+    search = partial(ranked_translations, scorer, ranker, beam=beam, split=split, strict=strict)
+    return int8_allowed(int8)(search)

@@ -5,6 +5,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from irl.corruptions import UNSEEN
+
 
 def table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
     return tabulate(rows, headers, disable_numparse=True)
@@ -32,8 +34,8 @@ def signatures(comparison: Mapping[str, Any]) -> str:
 
 
 def probe_table(probe: Mapping[str, float]) -> str:
-    rows = [[kind, f"{share:.1%}"] for kind, share in probe.items()]
-    return table(rows, ["corrupted output", "the reference wins"])
+    rows = [[k, f"{share:.1%}", "no" if k in UNSEEN else "yes"] for k, share in probe.items()]
+    return table(rows, ["corrupted output", "the reference wins", "in the fit"])
 
 
 def history_table(results: Mapping[str, Any]) -> str:
@@ -51,10 +53,13 @@ def history_table(results: Mapping[str, Any]) -> str:
     return table(rows, ["step", *(f"dev {name}" for name in names), ""])
 
 
-def features_table(counts: Mapping[str, Mapping[str, float]]) -> str:
+def features_table(results: Mapping[str, Any]) -> str:
+    """What `irl.fit_reward` records."""
+    counts, moved = results["feature_counts"], results.get("for_decoding", {})
     columns = ["weight", "expert", "expected"]
     rows = [[name, *(f"{row[column]:.3f}" for column in columns)] for name, row in counts.items()]
-    return table(rows, ["feature", *columns])
+    notes = [f"For decoding, {name} is then set to {value:.3f}." for name, value in moved.items()]
+    return "\n".join([table(rows, ["feature", *columns]), *notes])
 
 
 def times_table(minutes: Mapping[str, float]) -> str:

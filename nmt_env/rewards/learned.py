@@ -195,10 +195,10 @@ class LearnedReward(SearchableReward):
         return reading.joined(rows)
 
     def token_values(
-        self, sources: Sequence[str], targets: Sequence[str]
+        self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
     ) -> dict[str, TokenValues]:
         """Unweighted, from each feature that can tell where in a pair its values come from."""
-        reading = self._read_within_limit(sources, targets, 1)
+        reading = self._read_within_limit(sources, targets, first_line)
         found = {"steps": self._steps_of(reading.texts)} if self.steps else {}
         for part in self.parts:
             found |= part.token_values(reading.texts)

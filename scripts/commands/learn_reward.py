@@ -52,5 +52,5 @@ def main(args: Namespace) -> None:
         negatives=args.negatives,
     )
     history = f"{tables.history_table(results)}\n\n" if results["history"] else ""
-    counts = tables.features_table(results["feature_counts"])
+    counts = tables.features_table(results)
     stages.show(f"{corpus.name} {corpus.pair}\n{history}{counts}")

@@ -28,6 +28,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--reverse", metavar="MODEL", help="with --model: a translator in the other direction"
     )
     parser.add_argument(
+        "--encoder", metavar="NAME", help="add a multilingual sentence encoder to the reward"
+    )
+    parser.add_argument(
         "--settings",
         type=Path,
         metavar="FILE",
@@ -41,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_settings(parser, PretrainConfig, "pretrain", only=sizes)
     options.add_settings(parser, RewardConfig, "reward", only="epochs judge_epochs")
     options.add_settings(parser, AnchorConfig, "anchor")
-    options.add_settings(parser, TrainingConfig, only="algo temperature refits evaluations")
+    options.add_settings(parser, TrainingConfig, only="algo temperature refits evaluations doubt")
     options.add_settings(parser, TrainingConfig, "agent", only="epochs minutes")
     # The pretraining has options of these names too, so the agent's are told apart by a prefix.
     shared = "learning_rate batch_size dropout"
@@ -74,7 +77,9 @@ def _plan(args: Namespace) -> tuple[Plan, Corpus]:
         reward=options.read_settings(args, RewardConfig, "reward", saved.get("reward")),
         training=options.read_settings(args, TrainingConfig, "agent", saved.get("training")),
         agent=options.read_settings(args, AgentConfig, "agent", saved.get("agent")),
-        **{name: getattr(args, name) or saved.get(name) for name in ("model", "reverse")},
+        **{
+            name: getattr(args, name) or saved.get(name) for name in ("model", "reverse", "encoder")
+        },
         # A file never names code to import: only the command line does.
         features=tuple(args.feature),
     )

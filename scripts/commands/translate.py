@@ -34,6 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-split", action="store_true", help="give the model whole lines, not single sentences"
     )
+    parser.add_argument(
+        "--int8", action="store_true", help="faster for a large model on a CPU, and nearly exact"
+    )
     options.add_pair(parser)
     options.add_features(parser)
 
@@ -51,6 +54,7 @@ def main(args: Namespace) -> None:
         pair=args.pair,
         features=options.read_features(args.feature),
         split=not args.no_split,
+        int8=args.int8,
     )
     rows, size = Rows("-"), max(64, 5 * CHUNK // max(5, args.beam or 0, args.n_best or 0))
     for number, (_, found) in enumerate(rows.answers(search, size), 1):

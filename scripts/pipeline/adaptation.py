@@ -1,21 +1,26 @@
 """`run --model`: fine-tune a pretrained translator, and learn a reward on it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from irl.adaptation import cross_validate, learn_adapted_reward
+from irl.encoder import learn_encoder_feature
 from nmt_env.rewards.features.adequacy import Adequacy
 from nmt_env.rewards.features.base import Feature
+from nmt_env.rewards.features.encoder import load_encoder
 from nmt_env.rewards.features.function import Function
 from nmt_env.rewards.folder import save_reward
 from nmt_env.toolkit.models.folder import load_network
-from nmt_env.toolkit.text.corpus import Corpus, format_pair
+from nmt_env.toolkit.text.corpus import Corpus, Pair, format_pair
 from nmt_env.toolkit.text.sentences import split_sentences
 from nmt_env.toolkit.training import ranks
 
 from ..options import read_features
 from . import stages
 from .plan import Plan
+
+NOISE = 2.0  # in BLEU + chrF, on the few pairs that cross-validation has
 
 
 def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
@@ -24,13 +29,22 @@ def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
     parts: list[Feature] = [Function(*item) for item in read_features(list(plan.features)).items()]
     if plan.reverse:  # A wrong name is refused before any training.
         parts.append(Adequacy(load_network(plan.reverse, format_pair(corpus.languages[::-1]))))
+    encoder = load_encoder(plan.encoder) if plan.encoder else None
+
+    def parts_for(pairs: Sequence[Pair]) -> list[Feature]:
+        return (
+            [*parts, learn_encoder_feature(encoder, pairs, plan.start.seed)[0]]
+            if encoder
+            else parts
+        )
+
     records = {"start": stages.pretrain_stage(corpus, plan.start, out.part("start"), plan.model)}
-    records["reward"] = _reward_stage(corpus, plan, out, parts)
+    records["reward"] = _reward_stage(corpus, plan, out, parts_for)
 
     training, verdict = plan.training, None
     if checked := records["reward"].get("cross_validation"):
         greedy, preferred = (checked[name] for name in ("greedy", "preferred"))
-        if preferred["bleu"] + preferred["chrf"] < greedy["bleu"] + greedy["chrf"]:
+        if preferred["bleu"] + preferred["chrf"] < greedy["bleu"] + greedy["chrf"] - NOISE:
             training = replace(training, epochs=0, minutes=None)
             verdict = (
                 "in cross-validation the translations that the reward prefers were worse than the "
@@ -48,7 +62,7 @@ def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
 
 
 def _reward_stage(
-    corpus: Corpus, plan: Plan, out: stages.Output, parts: list[Feature]
+    corpus: Corpus, plan: Plan, out: stages.Output, parts: Callable[[Sequence[Pair]], list[Feature]]
 ) -> dict[str, Any]:
     assert plan.model
     start = str(out.folder / "start")

@@ -100,7 +100,7 @@ class Stage:
             _clear(folder, self.settings)
         elif (folder / RECORD).exists():
             record = Record.read(folder)
-            if changed := sorted(_differences(record.settings, self.settings)):
+            if changed := sorted(_differences(record.settings, self.settings, record.has_lists)):
                 raise InputError(
                     f"{folder} holds a run with other data or settings ({', '.join(changed)}); "
                     "choose another folder, or pass --overwrite"
@@ -217,9 +217,14 @@ def _some(paths: Sequence[str | Path]) -> str:
     return ", ".join(map(str, paths[:5])) + more
 
 
-def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+def _differences(old: Any, new: Any, resolved: bool, path: str = "") -> Iterator[str]:
+    """A record from before format 3 is not `resolved`: it left defaults open, which match any."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old.keys() | new.keys():
-            yield from _differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
-    elif old != new:
+        for key in (
+            old.keys() | new.keys() if resolved or path == "data" else old.keys() & new.keys()
+        ):
+            yield from _differences(
+                old.get(key), new.get(key), resolved, f"{path}.{key}".lstrip(".")
+            )
+    elif old != new and (resolved or old is not None or "." not in path or path.startswith("data")):
         yield path

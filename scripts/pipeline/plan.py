@@ -52,21 +52,17 @@ class Plan:
 def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
     """Resolve a plan that has no pretrained model."""
     seed, size = plan.training.seed, plan.start.vocabulary_size or default_vocabulary_size(corpus)
-    base, given = (
-        replace(own or plan.start, vocabulary_size=size) for own in (plan.pretraining, None)
-    )
-    base = replace(base, architecture="recurrent", seed=seed).sized_for(corpus)
-    start = replace(given, architecture="transformer", seed=(seed + 1) % 2**32).sized_for(corpus)
-    assert (
-        start.epochs is not None and start.dropout is not None and start.learning_rate is not None
-    )
+    base = replace(plan.pretraining or plan.start, architecture="recurrent", seed=seed)
+    start = replace(plan.start, architecture="transformer", seed=(seed + 1) % 2**32)
+    base, start = (replace(own, vocabulary_size=size).sized_for(corpus) for own in (base, start))
+    assert start.epochs is not None and start.dropout is not None
     real = corpus.name != SYNTHETIC  # The built-in corpus's run is kept short.
     epochs = ANCHOR_EPOCHS * start.epochs * real if anchor.epochs is None else anchor.epochs
     longer = replace(  # Longer training needs more dropout.
         start,
         epochs=epochs,
         dropout=min(0.9, round(start.dropout + 0.1, 9)),
-        learning_rate=0.75 * start.learning_rate,
+        learning_rate=0.75 * (start.learning_rate or 0),
         seed=(seed + 7) % 2**32,
     )
     reward = plan.reward

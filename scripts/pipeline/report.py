@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from irl.corruptions import UNSEEN
 from nmt_env.toolkit.models.folder import write_atomically
 
 TEMPLATE = Path(__file__).with_name("report.html.j2")
@@ -34,7 +35,8 @@ def write_report(path: Path, results: Mapping[str, Any]) -> None:
             {"policy": stages["policy"]["history"]}, "reward", "chrf", "mean reward on dev"
         ),
     }
-    write_atomically(path, template.render(**results, charts=charts, words=_words).encode())
+    page = template.render(**results, charts=charts, words=_words, unseen=UNSEEN)
+    write_atomically(path, page.encode())
 
 
 def _chart(lines: Mapping[str, Sequence[Mapping[str, float]]], x: str, y: str, label: str) -> str:

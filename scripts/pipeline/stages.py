@@ -23,7 +23,6 @@ from nmt_env.toolkit.training.pretraining import (
     resolve_for,
     tune_length_penalty,
 )
-from nmt_env.toolkit.training.selection import DevSet
 
 from ..options import import_function, read_features
 from .folder import Stage
@@ -119,7 +118,8 @@ def agent_stage(
 
         def save() -> None:
             network = trained.network
-            network.length_penalty = tune_length_penalty(network, DevSet(network, corpus.dev))
+            if not config.keep_last:
+                network.length_penalty = tune_length_penalty(network, corpus.dev)
             if refit:
                 write_json(out.folder / REFITTED, trained.weights)
             save_network(network, out.folder)

@@ -9,6 +9,7 @@ from typing import Any
 from irl.config import RewardConfig
 from irl.judges import train_judge
 from irl.uses.probing import probe
+from nmt_env.rewards.features.encoder import load_encoder
 from nmt_env.rewards.folder import load_reward
 from nmt_env.toolkit.models.folder import write_json
 from nmt_env.toolkit.models.hardware import mixed_precision
@@ -27,7 +28,7 @@ from .reward_stage import reward_stage
 
 logger = logging.getLogger(__name__)
 
-PROBED = 300  # dev pairs
+PROBED = 300  # dev pairs, or a third as many for a pretrained model
 PACKAGES = ("nmt-irl", "torch", "gymnasium", "stable-baselines3", "sacrebleu", "sentencepiece")
 
 
@@ -36,6 +37,8 @@ def run(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
     functions, folder = read_features(list(plan.features)), out.folder
     # A size that is too small is refused before the folder is made.
     vocabulary = None if plan.model else learn_vocabulary(corpus, plan.start.vocabulary_size)
+    if plan.encoder:
+        load_encoder(plan.encoder)  # And so is a wrong name.
     with out.stage(corpus, {"given": plan.model}, **plan.settings()) as stage:
         if stage.results is not None:
             return stage.results
@@ -93,7 +96,13 @@ def _from_scratch(
     )
     model = str(out.folder / "base")
     reward = reward_stage(
-        corpus, plan.reward, out.part("reward"), model, plan.features, stage.workspace
+        corpus,
+        plan.reward,
+        out.part("reward"),
+        model,
+        plan.features,
+        stage.workspace,
+        encoder=plan.encoder,
     )
     models = str(out.folder / plan.anchor_name), str(out.folder / "reward")
     policy = stages.agent_stage(
@@ -135,7 +144,7 @@ def _conclude(
     reward = load_reward(folder / "reward", features=features)
     if corpus.dev:
         with mixed_precision(reward.network.device):
-            probed = probe(reward, corpus.dev[:PROBED])
+            probed = probe(reward, corpus.dev[: PROBED // 3 if plan.model else PROBED])
     else:
         probed = results["stages"]["reward"]["cross_validation"]["probe"]
     results = results | {"probe": probed} | assessment.assess(folder, corpus, plan, reward)

@@ -20,6 +20,9 @@ class Original(Judge):
     names = ("original", "abandoned")
     either_sign = ("original",)
 
+    def samples(self, sources: list[str], count: int) -> list[list[str]]:
+        return []  # Its greedy translations are among the negatives, at a fraction of the cost.
+
     def values(self, texts: Texts) -> Columns:
         rows = zip(texts.step_scores, self.log_probs(texts), strict=True)
         ratios = [np.subtract(tuned, original).clip(-CLIP, 0).sum() for tuned, original in rows]

@@ -11,12 +11,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from nmt_env.toolkit.fast import int8
 from nmt_env.toolkit.models.hardware import compute_dtype
 
 MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
 _SMALL = 1 << 20  # multiplications below which calling oneDNN costs more than it saves
 _NOISE = 1 << 22
-_packed: ContextVar[dict[tuple[Tensor, torch.dtype], Tensor | None]] = ContextVar("packed")
+_packed: ContextVar[dict[tuple[Tensor, torch.dtype], Any]] = ContextVar("packed")
 
 
 @cache
@@ -54,7 +55,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if padding := min(few_shapes(rows) - rows, -rows % 32 if tracked else rows):
         flat = F.pad(flat, (0, 0, 0, padding))
     dtype = compute_dtype(x)
-    if not tracked and (packed := _packed_weight(weight, dtype)) is not None:
+    layout = dtype
+    if int8.suits(weight):
+        layout = torch.int8
+    lasting = not tracked and (layout != torch.int8 or rows >= int8.LEAST_ROWS)
+    packed = _packed_weight(weight, layout) if lasting else None
+    if isinstance(packed, int8.Rounded):
+        y = int8.product(flat, packed, bias)
+    elif packed is not None:
         y = _onednn_linear(flat.to(dtype), packed, None if bias is None else bias.to(dtype))
     elif dtype != torch.float32:
         y = F.linear(flat, weight, bias)
@@ -76,7 +84,7 @@ def constant_weights() -> Iterator[None]:
         _packed.reset(token)
 
 
-def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | None:
+def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | int8.Rounded | None:
     """None on a weight's first use: packing pays only from the second."""
     known, key = _packed.get(None), (weight, dtype)
     if known is None or not isinstance(weight, nn.Parameter):
@@ -84,7 +92,7 @@ def _packed_weight(weight: Tensor, dtype: torch.dtype) -> Tensor | None:
     if key not in known:
         known[key] = None
     elif known[key] is None:
-        known[key] = _pack(weight.to(dtype))
+        known[key] = int8.round_weight(weight) if dtype == torch.int8 else _pack(weight.to(dtype))
     return known[key]
 
 
@@ -181,6 +189,16 @@ def append(cache: Tensor | None, new: Tensor, past: int) -> Tensor:
     if cache.shape[2] < end:
         cache = F.pad(cache, (0, 0, 0, end + max(2, end // 8) - cache.shape[2]))
     cache[:, :, past:end] = new
+    return cache
+
+
+def place(cache: Tensor | None, new: Tensor, positions: Tensor) -> Tensor:
+    """`append` of one position, (N, H, 1, d), at each row's own (N,) place, without gradients."""
+    new = attention_operand(new)
+    cache = torch.zeros_like(new) if cache is None else cache
+    if (more := int(positions.max()) + 1 - cache.shape[2]) > 0:
+        cache = F.pad(cache, (0, 0, 0, more + 8))
+    cache[torch.arange(len(new), device=new.device), :, positions] = new[:, :, 0]
     return cache
 
 

@@ -81,21 +81,20 @@ class _DecoderBlock(nn.Module):
         self, x: Tensor, state: State, layer: int, drop: Dropout
     ) -> tuple[Tensor, list[Tensor]]:
         own, (bias, *memory) = slice(2 * layer, 2 * layer + 2), state.memory
-        mixed, cache = self.mix.step(self.norms[0](x), state.cache[own], state.length)
+        mixed, cache = self.mix.step(self.norms[0](x), state.cache[own], _past(state))
         x = x + drop(mixed)
         x = x + drop(self.attention(self.norms[1](x), memory[own], bias, state.places))
         return x + drop(self.feed_forward(self.norms[2](x))), cache
 
 
 class BuiltinNetwork(Network):
-    reads_places = True
+    reads_places = rows_may_differ = True
 
     def __init__(
         self, config: NetworkConfig, vocabulary: Vocabulary, languages: tuple[str, str]
     ) -> None:
         super().__init__(vocabulary, languages, SubwordVocabulary.bos)
         self.config, self.dropout_rate = config, config.dropout
-        self.fixed_size_state = config.recurrent
         self.embedding = nn.Embedding(vocabulary.size, config.width)
         nn.init.normal_(self.embedding.weight, std=0.5 * config.width**-0.5)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary.size))
@@ -114,7 +113,7 @@ class BuiltinNetwork(Network):
         return State([bias, *(part for block in blocks for part in block.attention.remember(x))])
 
     def decode(self, state: State, inputs: Tensor) -> tuple[Tensor, State]:
-        x = self._embed(inputs.flatten(0, 1), state.length)  # (B * K, T, D)
+        x = self._embed(inputs.flatten(0, 1), _past(state))  # (B * K, T, D)
         cache = []
         for index, block in enumerate(self.decoder):
             x, parts = block(x, state, index, self.drop)
@@ -129,16 +128,21 @@ class BuiltinNetwork(Network):
         (folder / WEIGHTS).write_bytes(save(self.state_dict()))
         return asdict(self.config)
 
-    def _embed(self, ids: Tensor, offset: int) -> Tensor:
+    def _embed(self, ids: Tensor, offset: int | Tensor) -> Tensor:
         width = self.config.width
         x = self.embedding(ids) * width**0.5
         if not self.config.recurrent:
-            x = x + sinusoids(torch.arange(offset, offset + ids.shape[1], device=x.device), width)
+            x = x + sinusoids(offset + torch.arange(ids.shape[1], device=x.device), width)
         return self.drop(x.to(compute_dtype(x)))
 
 
+def _past(state: State) -> int | Tensor:
+    """The positions decoded so far: one number, or (B, 1) where the rows differ."""
+    return state.length if state.positions is None else state.positions[:, None]
+
+
 def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """Position encodings (Vaswani et al., 2017): (T,) -> (T, D)."""
+    """Position encodings (Vaswani et al., 2017): (..., T) -> (..., T, D)."""
     rates = 10_000 ** (torch.arange(width // 2, device=positions.device) * (-2 / width))
-    angles = positions[:, None] * rates
+    angles = positions[..., None] * rates
     return torch.cat([angles.sin(), angles.cos()], dim=-1)

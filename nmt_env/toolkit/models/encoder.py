@@ -160,7 +160,7 @@ class Encoder:
         self._model = model.requires_grad_(False).eval().to(default_device())
         for module in model.modules():
             if type(module) is torch.nn.Linear:
-                module.forward = partial(linear, weight=module.weight, bias=module.bias)
+                module.forward = partial(linear, weight=module.weight, bias=module.bias)  # type: ignore[method-assign]
 
     def _settings(self, file: str) -> dict[str, Any]:
         path = self._file(file, self.revision, _raise_exceptions_for_missing_entries=False)

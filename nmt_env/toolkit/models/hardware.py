@@ -1,11 +1,14 @@
 """Which device and precision to compute in, and how much memory there is."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
 
 from nmt_env.toolkit.errors import InputError, require_choice
+from nmt_env.toolkit.fast import int8
 from nmt_env.toolkit.models.process import DEVICE_VARIABLE, DEVICES
 
 
@@ -45,9 +48,16 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native and not os.environ.get("NMT_IRL_FLOAT32") else torch.float32
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """For training. Rewards and translations that users see are computed in float32."""
-    return torch.autocast(device.type, torch.bfloat16, fast_dtype(device) == torch.bfloat16)
+@contextmanager
+def mixed_precision(device: torch.device) -> Iterator[None]:
+    """For training and its searches: bfloat16, or on a CPU that lacks it, int8 where that suits.
+
+    Rewards and translations that users see are computed in float32.
+    """
+    native = fast_dtype(device) == torch.bfloat16
+    rounded = not native and not os.environ.get("NMT_IRL_FLOAT32")
+    with torch.autocast(device.type, torch.bfloat16, native), int8.allowed(rounded):
+        yield
 
 
 def compute_dtype(tensor: torch.Tensor) -> torch.dtype:

@@ -14,6 +14,8 @@ from nmt_env.toolkit.fast.kernels import (
     causal_bias,
     linear,
     merge_heads,
+    padding_bias,
+    place,
     split_heads,
 )
 from nmt_env.toolkit.fast.lstm import one_step
@@ -42,9 +44,16 @@ class SelfAttention(nn.Module):
         """Read a whole source."""
         return self._attend(*self._project(x), bias)
 
-    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
+    def step(
+        self, x: Tensor, cache: list[Tensor], past: int | Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
         """Read further target positions, after the `past` ones that are in `cache`."""
         q, *new = self._project(x)
+        if isinstance(past, Tensor):  # (N, 1): each row stands at a position of its own
+            cache = [place(old, own, past[:, 0]) for old, own in zip_longest(cache, new)]
+            seen = torch.arange(int(past.max()) + 1, device=x.device) <= past
+            k, v = (part[:, :, : seen.shape[1]] for part in cache)
+            return self._attend(q, k, v, padding_bias(seen, q.dtype)), cache
         cache = [append(old, own, past) for old, own in zip_longest(cache, new)]
         k, v = (part[:, :, : past + x.shape[1]] for part in cache)
         return self._attend(q, k, v, causal_bias(x.shape[1], past, q)), cache
@@ -110,7 +119,9 @@ class CausalLSTM(nn.Module):
         super().__init__()
         self.lstm = _LSTM(width, width, batch_first=True)
 
-    def step(self, x: Tensor, cache: list[Tensor], past: int) -> tuple[Tensor, list[Tensor]]:
+    def step(
+        self, x: Tensor, cache: list[Tensor], past: int | Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
         if cache and x.is_cpu and x.shape[1] == 1 and not torch.is_grad_enabled():
             h, c = one_step(self.lstm, x[:, 0], *cache)
             return h[:, None].to(x.dtype), [h, c]

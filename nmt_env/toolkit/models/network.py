@@ -31,6 +31,7 @@ class State:
     cache: list[Tensor] = field(default_factory=list)  # (B * K, ...) each: the prefixes
     length: int = 0  # positions decoded so far
     places: Places | None = None  # if given, the cache and the inputs hold only these rows
+    positions: Tensor | None = None  # (B,) in place of `length`, to read one token for each source
 
     def select(self, rows: Tensor, sources: Tensor | None = None) -> "State":
         """Keep, repeat or reorder the prefixes in `rows`, and keep only `sources` if given."""
@@ -43,7 +44,7 @@ class State:
 class Network(nn.Module, ABC):
     """An encoder-decoder with its vocabulary: encode once, then decode any number of steps."""
 
-    fixed_size_state = False  # if so, rows of one State may stand at different positions
+    rows_may_differ = False  # if so, it takes a State with `positions`
     reads_places = False  # if so, search leaves out the paths that have ended
     banned: Tensor
 

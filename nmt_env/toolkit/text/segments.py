@@ -1,8 +1,10 @@
 """Cut pairs of several sentences into pairs of single ones, which is what networks know."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
+from nmt_env.toolkit.text.corpus import Pair
 from nmt_env.toolkit.text.sentences import join_sentences, split_sentences
 
 _split_source = lru_cache(256)(split_sentences)  # A source comes with many translations.
@@ -21,6 +23,10 @@ def segments(
     if len(targets) < 2:
         return [(source, target)]
     return list(zip(_grouped(sources, targets), _grouped(targets, sources), strict=True))
+
+
+def by_sentence(pairs: Iterable[Pair], languages: tuple[str, str]) -> list[Pair]:
+    return [Pair(*own) for pair in pairs for own in segments(*pair, languages)]
 
 
 def _grouped(sentences: list[str], others: list[str]) -> list[str]:

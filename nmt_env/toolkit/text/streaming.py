@@ -28,7 +28,7 @@ def byte_blocks(path: str | Path) -> Iterator[list[bytes]]:
     """The same, undecoded. Only LF ends a line. Of an over-long line, only the start is held."""
     rest = b""
     with opened(path) as file:
-        read = file.read if file.seekable() else file.read1
+        read = file.read if file.seekable() else file.read1  # type: ignore[attr-defined]
         while data := read(BLOCK):
             *lines, rest = (rest + data).split(b"\n")
             rest = rest[:MAX_LINE_BYTES]

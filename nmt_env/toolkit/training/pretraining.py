@@ -10,7 +10,7 @@ from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_paths
 from nmt_env.toolkit.search.translation import BEAM, by_length_penalty, translate
 from nmt_env.toolkit.text.corpus import Corpus, Pair
-from nmt_env.toolkit.text.segments import segments
+from nmt_env.toolkit.text.segments import by_sentence
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.config import PretrainConfig, default_vocabulary_size
@@ -22,6 +22,7 @@ from nmt_env.toolkit.training.selection import Best, DevSet, Evaluation
 from nmt_env.toolkit.training.supervised import Supervised
 
 LENGTH_PENALTIES = (1.0, 0.6, 0.8, 1.2, 1.5)  # the first wins a tie
+TUNING_PAIRS = 200  # of dev, where a large model makes each dear
 
 
 def learn_vocabulary(corpus: Corpus, size: int | None = None) -> SubwordVocabulary:
@@ -69,7 +70,7 @@ def pretrain(
     config = resolve_for(network, corpus, config or PretrainConfig())
     pairs = corpus.train
     if not isinstance(network, BuiltinNetwork):  # It was trained on single sentences.
-        pairs = [Pair(*own) for pair in pairs for own in segments(*pair, corpus.languages)]
+        pairs = by_sentence(pairs, corpus.languages)
     pairs = network.adapt_to(pairs)
     network.dropout_rate, examples = (
         config.dropout or 0.0,
@@ -79,7 +80,7 @@ def pretrain(
     workspace = workspace or Workspace("pretraining")
     best = train_locally(network, examples, dev, config, workspace, judge_start)
     if dev:
-        network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, dev))
+        network.length_penalty = ranks.from_writer(lambda: tune_length_penalty(network, corpus.dev))
     return best
 
 
@@ -111,8 +112,9 @@ def train_locally(
     optimiser = optimiser_for(network, config.learning_rate or 0.0)
     job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
     budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
+    evaluations = (6 if isinstance(network, BuiltinNetwork) else 3) * bool(dev)
     return drive(
-        job, budget, workspace, evaluations=6 if dev else 0, judge_start=judge_start and bool(dev)
+        job, budget, workspace, evaluations=evaluations, judge_start=judge_start and bool(dev)
     )
 
 
@@ -124,8 +126,9 @@ def optimiser_for(network: Network, rate: float) -> Optimiser:
     return Optimiser(network, rate, muon=False, weight_decay=0.0)
 
 
-def tune_length_penalty(network: Network, dev: DevSet, beam: int = BEAM) -> float:
+def tune_length_penalty(network: Network, pairs: list[Pair], beam: int = BEAM) -> float:
     """The exponent that gives the best dev BLEU. The search itself does not depend on it."""
+    dev = DevSet(network, pairs if isinstance(network, BuiltinNetwork) else pairs[:TUNING_PAIRS])
     with mixed_precision(network.device):
         lists = n_best([network.scorer()], [source for source, _ in dev.examples], beam)
 

@@ -35,7 +35,7 @@ class Supervised(Job):
 
     def update(self, step: int, progress: float, log: Log) -> None:
         ranks.reseed(self.seed, step)
-        batch, figures = self.batches[step], {}
+        batch, figures = self.batches[step], dict[str, float]()
         if share := ranks.shard(batch):
             loss, figures = self.loss(share, progress)
             (loss / self.size(batch)).backward()

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from nmt_env.toolkit.fast import kernels
+from nmt_env.toolkit.fast import int8, kernels
 from nmt_env.toolkit.fast.lstm import one_step
 
 
@@ -77,3 +77,22 @@ def test_products_survive_a_change_to_torchs_private_operators(monkeypatch, oper
         for _ in range(3):
             torch.testing.assert_close(kernels.linear(x, weight), F.linear(x, weight))
         torch.testing.assert_close(kernels.transposed_product(x, x), x.T @ x)
+
+
+@pytest.mark.skipif(not int8._works(), reason="needs oneDNN's integer products")
+@pytest.mark.parametrize("outputs", [512, 5000])
+def test_int8_products_are_close_and_used_only_when_allowed(outputs):
+    torch.manual_seed(0)
+    x, bias, weight = torch.randn(32, 512), torch.randn(outputs), torch.randn(outputs, 512)
+    if outputs > 512:  # As in T5's output layer: one column is far wider, and one is off centre.
+        weight[:, 0], x[:, 0], weight[:, 1] = 100 * weight[:, 0], x[:, 0] / 100, weight[:, 1] + 100
+    weight, x[1] = torch.nn.Parameter(weight), 0
+    exact = F.linear(x, weight, bias).detach()
+
+    def error(allowed, gradients):
+        with torch.set_grad_enabled(gradients), kernels.constant_weights(), int8.allowed(allowed):
+            rounded = [kernels.linear(x, weight, bias) for _ in range(2)][-1]
+        return ((rounded - exact).std() / exact.std(1).mean()).item()
+
+    assert 1e-3 < error(True, False) < 0.03
+    assert max(error(False, False), error(True, True)) < 1e-4
