@@ -140,6 +140,14 @@ def test_the_unsupported_and_the_missing_word_are_found(learned):
     assert (worst["unsupported"], worst["missing"]) == ("luon", "deon")
 
 
+def test_score_shows_those_words(home, tmp_path, cli):
+    files = ["--source", write(tmp_path / "x", ["baon deon gion koon"])]
+    files += ["--target", write(tmp_path / "y", ["baon luon gion koon"])]
+    row = json.loads(cli("score", home / "reward", *files, "--tokens"))
+    worst = [max(row[name], key=lambda item: item[1])[0] for name in ("unsupported", "missing")]
+    assert worst == ["luon", "deon"]
+
+
 def test_the_environment_pays_it(learned, reward):
     env = gym.make("Translate-v0", reward=learned, vocabulary=BUILT_IN)
     env.reset(seed=0, options={"source": "The baon."})

@@ -153,7 +153,12 @@ class Encoder:
             # LaBSE's dense layer is also stored as BERT's pooler.
             self._pooling = "dense" if self._settings("2_Dense/config.json") else "first"
         model, report = transformers.AutoModel.from_pretrained(
-            self.name, dtype=torch.float32, weights_only=True, output_loading_info=True, **options
+            self.name,
+            dtype=torch.float32,
+            weights_only=True,
+            use_kernels=False,
+            output_loading_info=True,
+            **options,
         )
         if self._pooling == "dense" and any("pooler" in key for key in report["missing_keys"]):
             self._pooling = "first"

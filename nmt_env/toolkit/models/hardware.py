@@ -40,7 +40,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it and `NMT_IRL_FLOAT32` is not set. Emulation is slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif device.type == "mps":
+    elif device.type != "cpu":
         native = False
     else:
         capabilities = torch.cpu.get_capabilities()

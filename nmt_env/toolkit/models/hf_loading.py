@@ -41,7 +41,7 @@ def load_pretrained(name: str, pair: str | None, prefix: str | None = None) -> H
         vocabulary = HuggingFaceVocabulary(tokenizer, config, parse_pair(pair), prefix)
         with _without_conversion():  # Safetensors if there are any, else a pickle's tensors alone.
             model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-                name, dtype=torch.float32, weights_only=True, **safe
+                name, dtype=torch.float32, weights_only=True, use_kernels=False, **safe
             )
     except InputError:
         raise
