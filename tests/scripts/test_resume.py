@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -102,3 +103,17 @@ def test_a_checkpoint_of_an_earlier_release_carries_on(corpus, tmp_path):
     small = replace(corpus, dev=corpus.dev[:5])
     history = irl.pretrain(network, small, config, Workspace(checkpoint=path)).history
     assert history[:4] == before["best"]["history"] and history[-1]["step"] > before["step"] == 4
+
+
+@pytest.mark.parametrize(("kept", "algo"), [("format_2", "expert-iteration"), ("format_3", "mapo")])
+def test_an_interrupted_agent_of_each_release_carries_on(kept, algo, cli, small_folder, tmp_path):
+    """0.3.0 wrote the first, with checkpoint format 1, and 0.4.0 the second. Never rewrite them."""
+    tests = Path(__file__).parents[1]
+    out = shutil.copytree(tests / kept / "agent", tmp_path / "out")
+    before = checkpoint.Checkpoint(out / "checkpoints/policy.pt").load()
+    models = [tests / "format_1/model", "--reward", tests / "format_1/reward"]
+    options = ["--pair", "en-de", "--epochs", 3, "--evaluations", 3, "--algo", algo]
+    cli("train-agent", *models, "--data", small_folder, *options, "--out", out)
+    earlier = before["best"]["history"]
+    history = json.loads((out / "training.json").read_bytes())["results"]["history"]
+    assert history[: len(earlier)] == earlier and history[-1]["step"] > before["timesteps"] > 0
