@@ -43,40 +43,49 @@ def states(network: Network, observed: Observed) -> Tensor:
 
 
 class Follower:
-    """`states`, without gradients, that keeps the decoder's cache from one step to the next.
+    """`states`, without gradients, that keeps the decoder's cache from one step to the next."""
 
-    A row is followed from its episode's first step, for as long as the weights stay the same.
-    """
+    _rows: Rows
+    _last: Observed
+    _hidden: Tensor
 
     def __init__(self, network: Network) -> None:
-        self._network, self._key = network, None
+        self._network, self._key = network, []  # type: ignore[var-annotated]
 
     def states(self, observed: Observed) -> Tensor:
         network, lengths = self._network, _lengths(observed.target)
         # A fused optimiser leaves a weight's version as it was, so look at a value of each too.
-        firsts = torch.stack([weight.view(-1)[0] for weight in network.parameters()]).tolist()
-        weights = [firsts, network.device, *(weight._version for weight in network.parameters())]
-        key = (observed.source.shape, torch.is_autocast_enabled(network.device.type), weights)
-        if key != self._key:
-            self._key, self._rows = key, Rows(network, len(lengths))  # type: ignore[assignment]
-            self._followed = torch.zeros_like(lengths, dtype=torch.bool)
-            self._last = observed
-        elif all(map(torch.equal, observed, self._last)):
-            return self._hidden
-        last, newest = self._last, (lengths - 1).clamp(min=0)[:, None]
-        goes_on = (observed.target.scatter(1, newest, -1) == last.target).all(1)
-        goes_on &= (observed.source == last.source).all(1)
-        self._followed = followed = (self._followed & goes_on) | (lengths == 0)
-        if starting := (lengths == 0).nonzero()[:, 0].tolist():
-            sources = [observed.source[row] for row in starting]
-            self._rows.restart(starting, [ids[ids >= 0].tolist() for ids in sources])
-        if followed.any():
-            hidden = self._rows.read(observed.target.gather(1, newest)[:, 0], idle=~followed)
-            if not followed.all():
-                hidden[~followed] = states(network, Observed(*(ids[~followed] for ids in observed)))
-        else:
-            hidden = states(network, observed)
-        self._last, self._hidden = observed, hidden
+        weights = list(network.parameters())
+        key = [observed.source.shape, network.device, *(weight._version for weight in weights)]
+        key += torch.stack([weight.view(-1)[0] for weight in weights]).tolist()
+        if key != self._key or not all(map(torch.equal, observed, self._last)):
+            newest = (lengths - 1).clamp(min=0)[:, None]
+            if key == self._key and self._follows(observed, newest, lengths == 0):
+                self._restart(observed, (lengths == 0).nonzero()[:, 0].tolist())
+                self._hidden = self._rows.read(observed.target.gather(1, newest)[:, 0])
+            else:
+                self._hidden = self._catch_up(observed, lengths)
+            self._key, self._last = key, observed
+        return self._hidden
+
+    def _follows(self, observed: Observed, newest: Tensor, starting: Tensor) -> bool:
+        """Whether each row is the last one with a token more, or starts an episode."""
+        same = (observed.target.scatter(1, newest, -1) == self._last.target).all(1)
+        return bool((starting | same & (observed.source == self._last.source).all(1)).all())
+
+    def _restart(self, observed: Observed, rows: list[int]) -> None:
+        if rows:
+            sources = observed.source[rows].tolist()
+            self._rows.restart(rows, [[token for token in ids if token >= 0] for ids in sources])
+
+    def _catch_up(self, observed: Observed, lengths: Tensor) -> Tensor:
+        """Read all prefixes anew. The shorter ones wait, so that they end together."""
+        self._rows = Rows(self._network, len(lengths))
+        self._restart(observed, list(range(len(lengths))))
+        for left in range(int(lengths.max()), -1, -1):
+            self._rows.rewind((lengths <= left).nonzero()[:, 0])
+            previous = (lengths - left - 1).clamp(min=0)[:, None]
+            hidden = self._rows.read(observed.target.gather(1, previous)[:, 0])
         return hidden
 
 

@@ -12,18 +12,14 @@ import gymnasium as gym
 import numpy as np
 import torch
 from nmt_cli.options import add_corpus
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv
 from tabulate import tabulate
 
 import irl
-from agents import AgentConfig, SentencePPO, TranslationPolicy
 from benchmarks import peers
 from benchmarks.joey import Joey
 from benchmarks.study import test_pairs
 from benchmarks.timing import Finished, command, nmt_irl, rate
-from irl.step_training import global_loss, local_loss, new_step_scores
-from nmt_env import load_corpus, load_network, load_reward, make_sb3_env
+from nmt_env import load_corpus, load_network, load_reward, make_sb3_env, translate
 from nmt_env.toolkit.models.hardware import fast_dtype, mixed_precision
 from nmt_env.toolkit.text.corpus import Corpus, sides
 from nmt_env.toolkit.text.metrics import corpus_scores
@@ -33,6 +29,15 @@ from nmt_env.toolkit.training.optimiser import Optimiser
 
 ID = "nmt_env:Translate-v0"
 Line = tuple[str, str, str, str]  # work, ours, peer, ratio
+FINE_TUNE = f"""
+import dataclasses, sys, irl, nmt_env, nmt_cli.main
+nmt_cli.main.prepare_process()
+table, epochs, out = sys.argv[1:]
+corpus = dataclasses.replace(nmt_env.load_corpus(table, "en-de").rejoined(), dev=[])
+network = nmt_env.load_network("{peers.T5}", "en-de")
+irl.pretrain(network, corpus, irl.PretrainConfig(epochs=float(epochs)))
+nmt_env.save_network(network, out)
+"""
 
 
 def startup(args: Namespace, corpus: Corpus) -> Iterator[Line]:
@@ -50,7 +55,7 @@ def pretraining(args: Namespace, corpus: Corpus) -> Iterator[Line]:
         with tempfile.TemporaryDirectory() as folder:
             joey = Joey(python, Path(folder), corpus, vocabulary)
             peer, size = joey.tokens_per_second(architecture)
-        for setting in ("1", ""):
+        for setting in ("1", "") if fast_dtype(torch.device("cpu")) != torch.float32 else ("",):
             os.environ["NMT_IRL_FLOAT32"] = setting
             fast_dtype.cache_clear()
             network = irl.new_network(
@@ -75,7 +80,7 @@ def pretraining(args: Namespace, corpus: Corpus) -> Iterator[Line]:
             )
 
 
-def to_30_bleu(args: Namespace, corpus: Corpus) -> Iterator[Line]:
+def to_bleu(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     """Recurrent networks. Then each tool translates with the model that it has just trained."""
     python = peers.python_of("joey", args.peers)
     sources, references = sides(corpus.dev + test_pairs(corpus))
@@ -85,15 +90,15 @@ def to_30_bleu(args: Namespace, corpus: Corpus) -> Iterator[Line]:
             model = folder / f"ours-{epochs}"
             seconds = nmt_irl("pretrain", *data, "--epochs", epochs, "--out", model).seconds
             history = json.loads((model / "training.json").read_bytes())["results"]["history"]
-            if (bleu := history[-1]["bleu"]) >= 30:
+            if (bleu := history[-1]["bleu"]) >= args.bleu:
                 break
         joey = Joey(python, folder, corpus, load_network(model).vocabulary)
-        other, reached = joey.time_to_bleu(30, limit=10 * seconds)
+        other, reached = joey.time_to_bleu(args.bleu, limit=10 * seconds)
         yield (
-            "Time to 30 dev BLEU, greedy",
+            f"Time to {args.bleu:g} dev BLEU, greedy",
             f"{seconds:.0f} s (BLEU {bleu:.1f})",
             f"Joey NMT {other:.0f} s (BLEU {reached:.1f})",
-            f"{'over ' * (reached < 30)}{other / seconds:.1f}x",
+            f"{'over ' * (reached < args.bleu)}{other / seconds:.1f}x",
         )
         ours = nmt_irl("translate", model, text="\n".join(sources))
         theirs = min(joey.translate(sources, size) for size in (16, 64))
@@ -106,34 +111,6 @@ def _translation(work: str, ours: Finished, peer: str, theirs: Finished, gold: l
         return f"{run.seconds:.0f} s (BLEU {corpus_scores(run.lines, gold)['bleu']:.1f})"
 
     return work, shown(ours), f"{peer} {shown(theirs)}", f"{theirs.seconds / ours.seconds:.1f}x"
-
-
-def global_training(args: Namespace, corpus: Corpus) -> Iterator[Line]:
-    config = irl.RewardConfig()
-    steps = new_step_scores(load_network(args.run / "base"), config)
-    optimiser = Optimiser(steps, 0.0, muon=False)
-    batches = BatchStream(
-        training_examples(steps.network.vocabulary, corpus.train), config.batch_size, 0
-    )
-
-    def speed(loss: Callable) -> float:
-        def update(step: int) -> float:
-            loss(batches[step % 16]).backward()
-            optimiser.step(0.0)
-            return len(batches[step % 16])
-
-        return rate(update, 16, 16)
-
-    ours, local = (
-        speed(lambda b: global_loss(steps, b, config)[0]),
-        speed(lambda b: local_loss(steps, b)),
-    )
-    yield (
-        "Global training, beam 5",
-        f"{ours:.0f} sentences/s",
-        f"our likelihood step {local:.0f}",
-        f"{local / ours:.1f}x the cost",
-    )
 
 
 def environment(args: Namespace, corpus: Corpus) -> Iterator[Line]:
@@ -206,58 +183,56 @@ def _bare_steps(reward, pairs) -> int:
 
 
 def rl(args: Namespace, corpus: Corpus) -> Iterator[Line]:
-    """One pass of PPO over each rollout, with the same policy and reward."""
-    options = {
-        "reward": load_reward(args.run / "reward"),
-        "data": corpus,
-        "vocabulary": args.run / "start",
-    }
-    stock = PPO(
-        TranslationPolicy,
-        DummyVecEnv([lambda: gym.make(ID, **options, split="dev")] * 16),
-        n_steps=32,
-        batch_size=256,
-        n_epochs=1,
-        gamma=1.0,
-        learning_rate=1e-5,
-        policy_kwargs={"temperature": SentencePPO.temperature},
-    )
-    config = AgentConfig(update_epochs=1, kl=0.0, learning_rate=1e-5, batch_size=64)
-    ours = SentencePPO(TranslationPolicy, make_sb3_env(1, **options), config)
-
-    def speed(model, warm: int, timed: int) -> float:
-        def work(_: int) -> float:
-            before = model.num_timesteps
-            return model.learn(1, reset_num_timesteps=False).num_timesteps - before
-
-        return rate(work, warm, timed)
-
-    fast, slow = speed(ours, 16, 32), speed(stock, 2, 4)
-    yield (
-        "RL, updates included",
-        f"{fast:,.0f} tokens/s",
-        f"stock PPO on `DummyVecEnv` {slow:,.0f}",
-        f"{fast / slow:.0f}x",
-    )
+    old = peers.python_of("0.3.0", args.peers)
+    for work, code, peer, peer_code in [
+        ("Stock PPO on `make_sb3_env(64)`", peers.STOCK_PPO, "the same", peers.STOCK_PPO),
+        ("`SentencePPO`", peers.SENTENCE_PPO, "stock PPO on `DummyVecEnv`", peers.DUMMY_PPO),
+    ]:
+        ours = float(command("-c", code).lines[-1])
+        theirs = float(command("-I", "-c", peer_code, python=old).lines[-1])
+        yield (
+            work,
+            f"{ours:,.0f} tokens/s",
+            f"{peer} in 0.3.0: {theirs:,.0f}",
+            f"{ours / theirs:.1f}x",
+        )
 
 
 def t5(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     sources, references = sides(corpus.dev[: args.lines])
-
     model, text = (peers.T5, "--pair", "en-de"), "\n".join(sources)
+    python = peers.python_of("ctranslate2", args.peers)
     with tempfile.TemporaryDirectory() as folder:
         nmt_irl("export", *model, "--format", "ctranslate2", "--out", folder)
-        ours = nmt_irl("translate", *model, "--beam", 5, text=text)
-        for name, code in [("Transformers", peers.GENERATE), ("CTranslate2", peers.CTRANSLATE2)]:
-            python = peers.python_of(name.lower(), args.peers)
-            theirs = command("-c", code, folder, text=text, python=python)
-            work = f"`translate`, t5-small, beam 5, {len(sources)} lines"
-            yield _translation(work, ours, f"{name} float32", theirs, references)
+        for precision, options in [("int8", ["--int8"]), ("float32", [])]:
+            work = f"`translate`, t5-small, beam 5, {len(sources)} lines, {precision}"
+            ours = nmt_irl("translate", *model, *options, text=text)
+            theirs = command("-c", peers.CTRANSLATE2, folder, precision, text=text, python=python)
+            yield _translation(work, ours, "CTranslate2", theirs, references)
+    theirs = command("-c", peers.GENERATE, text=text)
+    yield _translation(work, ours, "Transformers' `generate`", theirs, references)
+
+
+def fine_tuning(args: Namespace, corpus: Corpus) -> Iterator[Line]:
+    """One pass over the same pairs. Each model then translates dev greedily, untimed."""
+    sources, references = sides(corpus.dev[: args.lines])
+    with tempfile.TemporaryDirectory() as temporary:
+        table, ours, theirs = (Path(temporary, name) for name in ("pairs.tsv", "ours", "theirs"))
+        table.write_text("".join(f"{x}\t{y}\n" for x, y in corpus.train[:800]), "utf-8")
+        runs = [
+            command("-c", code, table, 1, out)
+            for code, out in [(FINE_TUNE, ours), (peers.FINE_TUNE, theirs)]
+        ]
+        outputs = (translate(str(out), sources, 1, pair="en-de") for out in (ours, theirs))
+        runs = [run._replace(lines=lines) for run, lines in zip(runs, outputs, strict=True)]
+    work = "Fine-tuning t5-small on 800 pairs, in {:,.0f} MB against {:,.0f}"
+    work = work.format(*(run.megabytes for run in runs))
+    yield _translation(work, runs[0], "`Seq2SeqTrainer`", runs[1], references)
 
 
 PARTS = {
     part.__name__: part
-    for part in (startup, pretraining, to_30_bleu, global_training, environment, rl, t5)
+    for part in (startup, pretraining, to_bleu, environment, rl, t5, fine_tuning)
 }
 
 
@@ -267,7 +242,8 @@ def main() -> None:
     add_corpus(parser)
     parser.add_argument("--peers", type=Path, default=Path("runs/peers"), help="for their venvs")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--lines", type=int, default=600, help="for t5-small")
+    parser.add_argument("--lines", type=int, default=300, help="for t5-small")
+    parser.add_argument("--bleu", type=float, default=30, help="that both tools train to")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     args = parser.parse_args()
     torch.set_num_threads(args.threads)

@@ -26,24 +26,23 @@ class Rows:
     def restart(self, rows: Sequence[int], sources: Sequence[Tokens]) -> None:
         fresh, index = self._network.start(sources).memory, self._positions.new_tensor(rows)
         self._lengths[list(rows)] = [len(source) for source in sources]
-        self._positions[index] = 0
+        self.rewind(index)
         needed, count = int(self._lengths.max()), len(self._lengths)
         memory = self._memory or [part.new_zeros(count, *part.shape[1:]) for part in fresh]
         if not needed <= memory[0].shape[-1] <= needed + 8:
             memory = _resized(memory, needed)
         for part, new in zip(memory, _resized(fresh, memory[0].shape[-1]), strict=True):
             part.index_copy_(0, index, new)
-        self._memory, self._cache = memory, [part.index_fill_(0, index, 0) for part in self._cache]
+        self._memory = memory
+
+    def rewind(self, index: Tensor) -> None:
+        """Take these rows back to their first step."""
+        self._positions[index] = 0
+        self._cache = [part.index_fill_(0, index, 0) for part in self._cache]
 
     @torch.no_grad()
-    def read(self, tokens: Tensor, idle: Tensor | None = None) -> Tensor:
-        """(N,) each row's last token, or anything for a row that has just started -> (N, D) phi(s).
-
-        Args:
-            idle: (N,) bool, the rows that mean nothing until they start again.
-        """
-        if idle is not None:
-            self._positions[idle] = 0
+    def read(self, tokens: Tensor) -> Tensor:
+        """(N,) each row's last token, which a row at its first step ignores -> (N, D) phi(s)."""
         inputs = tokens.where(self._positions > 0, self._network.bos).view(-1, 1, 1)
         state = State(self._memory, self._cache, positions=self._positions)
         hidden, state = self._network.decode(state, inputs)
