@@ -13,8 +13,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import irl
 from nmt_env import load_network
 from nmt_env.rewards.folder import BUILT_IN
-from nmt_env.toolkit.training import checkpoint
+from nmt_env.toolkit.training import checkpoint, pretraining
 from nmt_env.toolkit.training.loop import Workspace
+from nmt_env.toolkit.training.optimiser import Optimiser
+from tests.tiny_translators import save_tiny_translator
 
 AGENT = f"train-agent {BUILT_IN} --reward {BUILT_IN} --evaluations 2 --learning-rate 1e-3"
 COMMANDS = {
@@ -117,3 +119,15 @@ def test_an_interrupted_agent_of_each_release_carries_on(kept, algo, cli, small_
     earlier = before["best"]["history"]
     history = json.loads((out / "training.json").read_bytes())["results"]["history"]
     assert history[: len(earlier)] == earlier and history[-1]["step"] > before["timesteps"] > 0
+
+
+def test_fine_tuning_that_began_with_muon_carries_on(corpus, tmp_path, monkeypatch):
+    pairs = corpus.train[:32]
+    model = save_tiny_translator("t5", tmp_path, [text for pair in pairs for text in pair])
+    small, space = replace(corpus, train=pairs, dev=[]), Workspace(checkpoint=tmp_path / "state.pt")
+    with monkeypatch.context() as old:
+        old.setattr(pretraining, "optimiser_for", lambda network, rate, _: Optimiser(network, rate))
+        irl.pretrain(load_network(model, "en-de"), small, irl.PretrainConfig(epochs=1), space)
+    irl.pretrain(load_network(model, "en-de"), small, irl.PretrainConfig(epochs=2), space)
+    saved = checkpoint.Checkpoint(space.checkpoint).load()
+    assert saved["step"] == 6 and len(saved["optimiser"]["parts"]) == 2

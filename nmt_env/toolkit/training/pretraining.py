@@ -13,6 +13,7 @@ from nmt_env.toolkit.text.corpus import Corpus, Pair
 from nmt_env.toolkit.text.segments import by_sentence
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
 from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.checkpoint import Checkpoint
 from nmt_env.toolkit.training.config import PretrainConfig, default_vocabulary_size
 from nmt_env.toolkit.training.examples import BatchStream, Example, training_examples
 from nmt_env.toolkit.training.likelihood import pairs_nll
@@ -109,7 +110,9 @@ def train_locally(
             loss = -sum(score_paths(network.scorer(), sources, targets)) / sum(map(len, targets))
         return Evaluation({"loss": loss}, -loss)
 
-    optimiser = optimiser_for(network, config.learning_rate or 0.0)
+    optimiser = optimiser_for(
+        network, config.learning_rate or 0.0, Checkpoint(workspace.checkpoint)
+    )
     job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
     budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
     evaluations = (6 if isinstance(network, BuiltinNetwork) else 3) * bool(dev)
@@ -118,9 +121,13 @@ def train_locally(
     )
 
 
-def optimiser_for(network: Network, rate: float) -> Optimiser:
-    """A pretrained model keeps its embeddings: most of its tokens never occur, and would drift."""
-    if isinstance(network, BuiltinNetwork):
+def optimiser_for(network: Network, rate: float, checkpoint: Checkpoint) -> Optimiser:
+    """A pretrained model keeps its embeddings: most of its tokens never occur, and would drift.
+
+    Before 0.4 it trained as ours do, with Muon as a second part, and such a checkpoint goes on so.
+    """
+    saved = None if isinstance(network, BuiltinNetwork) else checkpoint.load()
+    if isinstance(network, BuiltinNetwork) or (saved and len(saved["optimiser"]["parts"]) == 2):
         return Optimiser(network, rate)
     network.output_layer()[0].requires_grad_(False)
     return Optimiser(network, rate, muon=False, weight_decay=0.0)
