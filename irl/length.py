@@ -24,14 +24,15 @@ def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
     Each round searches once, and moves the weight by reranking what it found.
     """
     bonus = folds[0][0].weights.get("length", 0.0)
+    # As near as the pairs can tell is a match: where length hardly responds, the bonus stays put.
+    near = min(0.03, max(0.005, 3 / sum(len(pairs) for _, pairs in folds)))
     for _ in range(rounds):
         written, expert = np.zeros(len(_MOVES)), 0
         for reward, pairs in folds:
             (sources, references), tokenize = sides(pairs), tokenizer_for(reward.languages[1])
             written += _words(reward.with_weights({"length": bonus}), sources, beam, tokenize)
             expert += sum(count_words(references, tokenize))
-        # Within half a percent is a match: where length hardly responds, the bonus stays put.
-        bonus += float(_MOVES[np.maximum(np.abs(written / expert - 1), 0.005).argmin()])
+        bonus += float(_MOVES[np.maximum(np.abs(written / expert - 1), near).argmin()])
     return bonus
 
 

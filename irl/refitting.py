@@ -46,8 +46,13 @@ def feature_counts(reward: LearnedReward, pairs: Sequence[Pair], seed: int = 0) 
 
 
 def searchable(weights: Mapping[str, float]) -> dict[str, float]:
-    """Other features can do the step scores' work in ranking, but not in guiding a search."""
-    return {k: max(v, 0.1) if k == "steps" else v for k, v in weights.items()}
+    """Other features can do the step scores' work in ranking, but not in guiding a search.
+
+    A fine-tuned translator is overconfident, so the fit moves its weight to the `original` one.
+    Its best paths are still the better, and on dev it took twice that weight to make use of them.
+    """
+    least = max(0.1, 2 * weights.get("original", 0.0))
+    return {k: max(v, least) if k == "steps" else v for k, v in weights.items()}
 
 
 class Refitter:

@@ -1,6 +1,5 @@
 """One checkpoint format for every stage: tensors and plain values, written atomically."""
 
-import io
 import time
 import zipfile
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 
 from nmt_env.toolkit.errors import InputError
-from nmt_env.toolkit.models.folder import write_atomically
+from nmt_env.toolkit.models.folder import replacing
 from nmt_env.toolkit.training import ranks
 
 FORMAT = 2
@@ -32,9 +31,11 @@ class Checkpoint:
     def save(self, state: dict[str, Any]) -> None:
         started = time.monotonic()
         if self.path and ranks.is_writer():
-            buffer = io.BytesIO()
-            torch.save({"format": FORMAT, **state}, buffer)
-            write_atomically(self.path, buffer.getbuffer())
+            with replacing(self.path) as file:
+                try:
+                    torch.save({"format": FORMAT, **state}, file)
+                except RuntimeError as error:  # torch hides a full disk behind an error of its own.
+                    raise error.__context__ or error from None
         now = time.monotonic()
         self._due = now + INTERVAL * max(1.0, now - started)
 

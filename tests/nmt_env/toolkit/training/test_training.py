@@ -70,6 +70,18 @@ def test_long_pairs_are_skipped_and_counted(reward, caplog):
     assert "skipped 1 pairs" in caplog.text
 
 
+def test_a_write_that_fails_midway_gives_the_systems_error(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            Checkpoint(tmp_path / "a.pt").save({"weights": torch.ones(10**6)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, monkeypatch):
     checkpoint = Checkpoint(tmp_path / "a.pt")
     checkpoint.save({"step": 1})
