@@ -197,8 +197,8 @@ class SentenceAgent(OnPolicyAlgorithm):
         self.anchor = copy.deepcopy(network, {id(network.vocabulary): network.vocabulary})
         self.anchor.requires_grad_(False)
         network.dropout_rate = self.config.dropout
-        if not built_in:  # Most of a large vocabulary never occurs, and would only drift.
-            network.output_layer()[0].requires_grad_(False)
+        if not built_in:
+            network.freeze_embeddings()
         muon = built_in and self.family == "search"  # as in its pretraining
         self.optimiser = Optimiser(
             self.policy,

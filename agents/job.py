@@ -67,9 +67,7 @@ class AgentJob(Job):
             model.set_env(model.env, force_reset=True)
             length = STOCK_ROUND * model.n_steps * model.n_envs
         model.learn(length, self._callbacks, log_interval=None, reset_num_timesteps=False)
-        if not isinstance(
-            model, SentenceAgent
-        ):  # Ours log, and refuse gradients that are not finite.
+        if not isinstance(model, SentenceAgent):  # Ours do both of these themselves.
             model.dump_logs()
             if not all(parameter.isfinite().all() for parameter in model.policy.parameters()):
                 raise TrainingError(

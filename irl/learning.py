@@ -31,7 +31,7 @@ from nmt_env.toolkit.training.selection import Best, DevSet
 
 logger = logging.getLogger(__name__)
 
-MOST_PAIRS = 400  # that fit the dozen weights of a reward with no translator
+MOST_PAIRS = 200  # that fit the dozen weights of a reward with no translator
 
 
 def learn_reward(

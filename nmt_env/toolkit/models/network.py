@@ -94,6 +94,12 @@ class Network(nn.Module, ABC):
         """
         return list(pairs)  # Byte pieces spell anything.
 
+    def freeze_embeddings(self) -> None:
+        """For a pretrained model: most of its tokens never occur in training, and would drift."""
+        for weight in self.parameters():
+            if weight.shape == self.output_layer()[0].shape:
+                weight.requires_grad_(False)
+
     @property
     def device(self) -> torch.device:
         return self.banned.device

@@ -28,6 +28,8 @@ class Rows:
         self._lengths[list(rows)] = [len(source) for source in sources]
         self.rewind(index)
         needed, count = int(self._lengths.max()), len(self._lengths)
+        if len(rows) == count:  # Even the padding is forgotten, so that a resumed run repeats.
+            self._memory, self._cache = [], []
         memory = self._memory or [part.new_zeros(count, *part.shape[1:]) for part in fresh]
         if not needed <= memory[0].shape[-1] <= needed + 8:
             memory = _resized(memory, needed)

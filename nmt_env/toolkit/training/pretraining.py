@@ -122,14 +122,14 @@ def train_locally(
 
 
 def optimiser_for(network: Network, rate: float, checkpoint: Checkpoint) -> Optimiser:
-    """A pretrained model keeps its embeddings: most of its tokens never occur, and would drift.
+    """A pretrained model gets plain AdamW, and keeps its embeddings.
 
     Before 0.4 it trained as ours do, with Muon as a second part, and such a checkpoint goes on so.
     """
     saved = None if isinstance(network, BuiltinNetwork) else checkpoint.load()
     if isinstance(network, BuiltinNetwork) or (saved and len(saved["optimiser"]["parts"]) == 2):
         return Optimiser(network, rate)
-    network.output_layer()[0].requires_grad_(False)
+    network.freeze_embeddings()
     return Optimiser(network, rate, muon=False, weight_decay=0.0)
 
 

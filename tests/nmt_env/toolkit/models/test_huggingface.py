@@ -18,6 +18,8 @@ from nmt_env.toolkit.models.huggingface import HuggingFaceNetwork
 from nmt_env.toolkit.models.network import pad
 from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.text.corpus import Pair
+from nmt_env.toolkit.training import pretraining
+from nmt_env.toolkit.training.optimiser import Optimiser
 from tests.tiny_translators import save_tiny_translator
 
 SOURCES = ["A dog runs.", "The old woman sees two small cats in the garden."]
@@ -123,8 +125,10 @@ GERMAN = [Pair("A dog.", "Ein Hund."), Pair("A cat.", "Die Katze.")]
 CZECH = [Pair("A dog.", "Tři žáci."), Pair("A cat.", "Čaj ůň.")]
 
 
-def test_exports_translate_the_same_without_this_package(make, cli, corpus, tmp_path):
+def test_exports_translate_the_same_without_this_package(make, cli, corpus, tmp_path, monkeypatch):
     """Where the vocabulary can grow, this is with characters that it gained: flan's, frozen."""
+    # A random model cannot learn even two pairs with the optimiser of a pretrained one.
+    monkeypatch.setattr(pretraining, "optimiser_for", lambda net, rate, _: Optimiser(net, rate))
     families, expected = ["flan", "t5", "marian", "m2m100", "nllb", "mbart50", "mbart25"], []
     for family in families:
         network, folder = load_network(make(family), "en-de"), tmp_path / family
