@@ -24,10 +24,10 @@ def stored(name: str, args: Namespace, corpus: Corpus) -> Row:
 
 
 def likelihood(args: Namespace, corpus: Corpus) -> Row:
-    """The anchor's own training, continued for as long as the run's agent took, search included."""
+    """The anchor's own training over again, which takes about as long as the agent does."""
     results = _results(args)
-    name, minutes = results["anchor"], results["stages"]["policy"]["seconds"] / 60
-    config = irl.PretrainConfig(**results["settings"][name] | {"minutes": minutes, "seed": 8})
+    name = results["anchor"]
+    config = irl.PretrainConfig(**results["settings"][name] | {"seed": 8})
     network = load_network(args.run / name)
     return _measure(network, corpus, irl.pretrain(network, corpus, config).history[-1])
 

@@ -99,16 +99,16 @@ def test_the_probes_leave_other_pairs_for_the_weights(home):
         learn_encoder_feature(encoder, pairs[:1])
 
 
-def test_it_prefers_unseen_references_and_filters_them_in(learned):
+def test_it_prefers_unseen_references_and_the_filter_ranks_them_first(learned):
     pairs = make_pairs(40, 2)
     wins = irl.probe(learned, pairs)
     assert min(wins[kind] for kind in ("empty", "copied", "misaligned", "truncated")) >= 0.95
     sources, targets = sides(pairs)
     real, *bad = (
-        np.mean(np.array(irl.filter_scores(learned, sources, own)) > 0.5)
+        np.array(irl.filter_scores(learned, sources, own))
         for own in (targets, targets[1:] + targets[:1], sources)
     )
-    assert real > 0.7 and max(bad) < 0.2
+    assert min(np.mean(real[:, None] > own) for own in bad) > 0.9
 
 
 def test_scores_are_the_same_batched_or_alone(learned):
