@@ -16,6 +16,7 @@ FAMILIES = {
 # At 1, label smoothing puts a stray token in most samples, and the updates go to removing those.
 TEMPERATURE = 0.7
 SAMPLED_SOURCES = 30_000  # the most that a sampling agent visits by default
+PRETRAINED_SOURCES = 3000  # and a searching one on a pretrained model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +86,7 @@ class TrainingConfig(Settings):
     def resolved(self, sources: int, built_in: bool = True) -> Self:
         """With no setting left open, for an environment with this many sources."""
         if self.family == "search" and not built_in:  # It learns fast, and each pass is dear.
-            epochs = round(min(3.0, max(1.0, 3000 / sources)), 3)
+            epochs = round(min(3.0, PRETRAINED_SOURCES / sources), 3)
             return self.filled(replace(self, epochs=epochs, refits=0, evaluations=3, doubt=0))
         epochs = {
             "search": min(5.0, max(2.0, 2.5 * (100_000 / sources) ** 0.3)),

@@ -65,4 +65,5 @@ def features_table(results: Mapping[str, Any]) -> str:
 def times_table(minutes: Mapping[str, float]) -> str:
     rows = [*minutes.items(), ("in all", sum(minutes.values()))]
     headers = ["stage", "minutes of one CPU thread, roughly"]
-    return table([[name, f"{value:.1f}"] for name, value in rows], headers)
+    shown = table([[name, f"{value:.1f}"] for name, value in rows], headers)
+    return f"{shown}\nA CPU with bfloat16 takes about a quarter of that."

@@ -5,11 +5,10 @@ from nmt_env.toolkit.training.config import PretrainConfig
 
 from .plan import Plan
 
-# Characters of source and target for each second of one thread with bfloat16, for a network of
-# one layer of width 100. A pretrained model is taken to be t5-small's size.
-TRAINING_RATE = 1_000_000
-PRETRAINED_SIZE = 75
-SEARCH_COST = 3.5  # of searching and paying a source, in training passes over a pair
+# Characters of source and target for each second of one thread in float32, for a network of one
+# layer of width 100. A pretrained model is taken to be t5-small. All was fitted to timed runs.
+TRAINING_RATE = 170_000
+PRETRAINED_SIZE = 250
 
 
 def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
@@ -26,16 +25,22 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
         for name, config in trained.items()
         if config
     }
-    judges = len(plan.reward.judges) * (plan.reward.judge_epochs or plan.start.epochs or 0)
-    stages["reward"] = cost(
-        plan.start, 0.6 * judges * len(corpus.train) + 60 * len(corpus.held_out)
-    )
-    if plan.model:  # Folds are fine-tuned, and the model is searched and paid on their pairs.
-        stages["reward"] = (3 if len(corpus.train) < 300 else 1) * stages["start"] + cost(
-            plan.start, 4000
-        )
+    # The rest is counted in training passes over one pair.
+    pairs, tested = len(corpus.train), sum(map(len, corpus.tests.values() or [corpus.dev]))
     sources, epochs = len(corpus.mono or corpus.train), plan.training.epochs or 0
-    passes = SEARCH_COST + 1.5 * epochs if plan.training.family == "search" else 15 * epochs
+    if plan.model:
+        folds = (2 if pairs < 450 else 1) * pairs * (plan.start.epochs or 0)
+        reward, search, update, report = folds + 12 * min(pairs, 160), 2.5, 1.4, 3
+    else:
+        judges = len(plan.reward.judges) * (plan.reward.judge_epochs or 0)
+        reward, search, update, report = (
+            0.6 * judges * pairs + 60 * len(corpus.held_out),
+            8,
+            2.8,
+            30,
+        )
+    searches = plan.training.family == "search"
+    passes = search * min(1, epochs) + update * epochs if searches else 15 * epochs
+    stages["reward"] = cost(plan.start, reward)
     stages["policy"] = plan.training.minutes or cost(plan.start, sources * passes)
-    stages["report"] = cost(plan.start, 40 * sum(map(len, corpus.tests.values() or [corpus.dev])))
-    return stages
+    return stages | {"report": cost(plan.start, report * tested)}
