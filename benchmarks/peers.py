@@ -7,24 +7,18 @@ from pathlib import Path
 PACKAGES = {
     "joey": ("torch==2.13.0", "joeynmt==2.3.0", "importlib_metadata", "sentencepiece==0.2.0"),
     "0.3.0": ("torch==2.13.0", f"git+file://{Path(__file__).resolve().parents[1]}@c4643aa"),
+    "sentence-transformers": ("torch==2.13.0", "sentence-transformers"),
     "ctranslate2": ("ctranslate2==4.9.5", "tokenizers==0.23.3"),
 }
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 
-# Both sort the lines by length, and decode 32 at a time.
-GENERATE = f"""
-import sys, transformers
-tokenizer = transformers.AutoTokenizer.from_pretrained("{T5}")
-model = transformers.AutoModelForSeq2SeqLM.from_pretrained("{T5}")
-lines = sys.stdin.read().splitlines()
-order, outputs = sorted(set(lines), key=len), {{}}
-for start in range(0, len(order), 32):
-    batch = order[start : start + 32]
-    inputs = tokenizer(["{PREFIX}" + line for line in batch], padding=True, return_tensors="pt")
-    ids = model.generate(**inputs, num_beams=5, early_stopping=True, max_new_tokens=200)
-    outputs.update(zip(batch, tokenizer.batch_decode(ids, skip_special_tokens=True)))
-print("\\n".join(outputs[line] for line in lines))
+SENTENCE_TRANSFORMERS = """
+import sys, sentence_transformers
+model = sentence_transformers.SentenceTransformer(sys.argv[1])
+x, y = (model.encode(open(name, encoding="utf-8").read().splitlines()) for name in sys.argv[2:])
+print(*model.similarity_pairwise(x, y).tolist(), sep="\\n")
 """
+# It sorts the lines by length, and decodes 32 at a time.
 CTRANSLATE2 = f"""
 import os, sys
 import ctranslate2, tokenizers

@@ -69,8 +69,9 @@ def main() -> None:
         home, out = args.folder / f"mlqe-{pair}", args.out / pair
         data = ("--data", home / "corpus", "--pair", pair)
         done = nmt_irl("learn-reward", "--encoder", args.encoder, *data, "--out", out)
-        print(f"{pair}: learn-reward took {done.seconds:.0f} s and {done.megabytes:.0f} MB")
-        reward = remembering(load_reward(out))
+        print(f"{pair}: learn-reward took {done.seconds:.0f} CPU s and {done.megabytes:.0f} MB")
+    for pair in PAIRS:
+        home, reward = args.folder / f"mlqe-{pair}", remembering(load_reward(args.out / pair))
         kinds = ("source", "output", "rating")
         *texts, ratings = (read_lines(home / f"rated-{args.split}.{kind}") for kind in kinds)
         scores = both_scores(reward, *texts)

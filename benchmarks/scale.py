@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     corpus = load_corpus(args.data, args.pair)
-    print("| work | seconds | peak MB |\n|---|---|---|")
+    print("| work | CPU seconds | peak MB |\n|---|---|---|")
     for part in args.only:
         with tempfile.TemporaryDirectory() as folder:
             for name, done in parts[part](args, corpus, Path(folder)):

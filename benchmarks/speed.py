@@ -209,8 +209,20 @@ def t5(args: Namespace, corpus: Corpus) -> Iterator[Line]:
             ours = nmt_irl("translate", *model, *options, text=text)
             theirs = command("-c", peers.CTRANSLATE2, folder, precision, text=text, python=python)
             yield _translation(work, ours, "CTranslate2", theirs, references)
-    theirs = command("-c", peers.GENERATE, text=text)
-    yield _translation(work, ours, "Transformers' `generate`", theirs, references)
+
+
+def encoder(args: Namespace, corpus: Corpus) -> Iterator[Line]:
+    """The peer gives only the cosine. Both are at their defaults."""
+    name = load_reward(args.reward).parts[0].encoder.name
+    python = peers.python_of("sentence-transformers", args.peers)
+    with tempfile.TemporaryDirectory() as folder:
+        x, y = files = Path(folder, "x"), Path(folder, "y")
+        for path, lines in zip(files, sides(corpus.dev[: args.lines]), strict=True):
+            path.write_text("\n".join(lines), "utf-8")
+        ours = nmt_irl("filter", args.reward, "--source", x, "--target", y, "--scores").seconds
+        theirs = command("-c", peers.SENTENCE_TRANSFORMERS, name, x, y, python=python).seconds
+    work = f"`filter --scores` on {name}, {args.lines} pairs"
+    yield work, f"{ours:.0f} s", f"sentence-transformers {theirs:.0f} s", f"{theirs / ours:.1f}x"
 
 
 def fine_tuning(args: Namespace, corpus: Corpus) -> Iterator[Line]:
@@ -232,17 +244,18 @@ def fine_tuning(args: Namespace, corpus: Corpus) -> Iterator[Line]:
 
 PARTS = {
     part.__name__: part
-    for part in (startup, pretraining, to_bleu, environment, rl, t5, fine_tuning)
+    for part in (startup, pretraining, to_bleu, environment, rl, t5, encoder, fine_tuning)
 }
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--run", type=Path, required=True, help="a folder written by `nmt-irl run`")
+    parser.add_argument("--run", type=Path, help="a folder written by `nmt-irl run`")
+    parser.add_argument("--reward", type=Path, help="a reward on an encoder alone")
     add_corpus(parser)
     parser.add_argument("--peers", type=Path, default=Path("runs/peers"), help="for their venvs")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--lines", type=int, default=300, help="for t5-small")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--lines", type=int, default=300, help="for the pretrained models")
     parser.add_argument("--bleu", type=float, default=30, help="that both tools train to")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     args = parser.parse_args()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 
 class Finished(NamedTuple):
-    seconds: float
+    seconds: float  # of CPU time, which other work on the machine hardly changes
     lines: list[str]
     megabytes: float  # at its peak
 
@@ -35,12 +35,11 @@ def command(
         else:
             given.write_text(text, "utf-8")
         with given.open() as stdin, out.open("w") as stdout, errors.open("w") as stderr:
-            started = time.perf_counter()
             process = subprocess.Popen(
                 [python, *map(str, arguments)], stdin=stdin, stdout=stdout, stderr=stderr
             )
             _, process.returncode, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
+            seconds = usage.ru_utime + usage.ru_stime
         if process.returncode:
             raise RuntimeError(errors.read_text("utf-8")[-2000:])
         return Finished(seconds, out.read_text("utf-8").splitlines(), usage.ru_maxrss / 1024)
