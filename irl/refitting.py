@@ -10,6 +10,7 @@ import torch
 
 from irl.pool import Pool, build_pool, episode_candidates, quickly, usable
 from irl.weights import Candidates, fit_weights
+from nmt_env.rewards.features.guards import Guards
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.refit import Episodes
 from nmt_env.toolkit.text.corpus import Pair, sides
@@ -55,6 +56,16 @@ def searchable(weights: Mapping[str, float]) -> dict[str, float]:
     return {k: max(v, least) if k == "steps" else v for k, v in weights.items()}
 
 
+def guarded(fitted: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
+    """`weights`, with the guards grown as an adapted reward's log-probabilities have grown.
+
+    A pretrained model finds a copy of the source likely, and would otherwise outweigh them.
+    """
+    before, after = (own.get("steps", 0.0) + own.get("original", 0.0) for own in (fitted, weights))
+    factor = after / before if fitted.get("original", 0.0) > 0 else 1.0
+    return {k: v * factor if k in Guards.names else v for k, v in weights.items()}
+
+
 class Refitter:
     """A `Refit`: adds a policy's episodes on `pairs` to their pool, and fits again."""
 
@@ -73,7 +84,8 @@ class Refitter:
         sampled = [own._replace(output="") for own in episodes]
         if sampled != self._last[0]:
             pool = replace(self._pool, candidates=self._pool.candidates.joined(self._of(episodes)))
-            self._last = (sampled, searchable(maxent_weights([pool])))
+            fitted = maxent_weights([pool])
+            self._last = (sampled, guarded(fitted, searchable(fitted)))
         if not self.reward.steps:
             return dict(self._last[1])
         expert, actual = (

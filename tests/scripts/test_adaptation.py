@@ -6,6 +6,7 @@ import pytest
 import transformers
 
 from irl.adaptation import cut_folds
+from irl.refitting import guarded, searchable
 from nmt_env import load_network, load_reward, save_reward, translate
 from nmt_env.rewards.features.base import Texts
 from nmt_env.rewards.features.wording import Wording
@@ -80,3 +81,10 @@ def test_wording_pays_for_the_references_words_and_not_for_their_topic():
     wording = Wording.between(["Hast du Zeit?"] * 3, ["Haben Sie Zeit?"] * 3)
     du, sie, topic = wording.values(Texts([""] * 3, ["du", "Sie", "Zeit?"]))["wording"]
     assert du > topic == 0 > sie
+
+
+def test_raising_the_fine_tuned_weight_keeps_the_guards_in_proportion():
+    fitted = {"steps": 0.0, "original": 1.0, "wording": 2.0, "copied": 2.0}
+    assert guarded(fitted, searchable(fitted)) == fitted | {"steps": 2.0, "copied": 6.0}
+    scratch = {"steps": 0.0, "copied": 2.0}
+    assert guarded(scratch, searchable(scratch)) == scratch | {"steps": 0.1}
