@@ -205,6 +205,7 @@ class SentenceAgent(OnPolicyAlgorithm):
             self.config.learning_rate or 0.0,
             muon=muon,
             weight_decay=0.1 if muon else 0.0,
+            relative=not built_in,
             own_rates=[(parameter, 1e-2) for parameter in self.policy.value_net.parameters()],
         )
         # SB3's files store the pairs as plain lists.

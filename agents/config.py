@@ -16,7 +16,7 @@ FAMILIES = {
 # At 1, label smoothing puts a stray token in most samples, and the updates go to removing those.
 TEMPERATURE = 0.7
 SAMPLED_SOURCES = 30_000  # the most that a sampling agent visits by default
-PRETRAINED_SOURCES = 3000  # and a searching one on a pretrained model
+PRETRAINED_SOURCES = 10_000  # and a searching one on a pretrained model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +41,18 @@ class AgentConfig(Settings):
     gae_lambda: float = setting(1.0, "A2C and PPO: lambda of the advantages", least=0, most=1)
     sharpness: float = setting(0.05, "minimum risk: alpha", least=0)
 
-    def resolved(self, family: str, built_in: bool, batch_size: int | None = None) -> Self:
+    def resolved(
+        self, family: str, built_in: bool, batch_size: int | None = None, sources: int = 0
+    ) -> Self:
         """With no setting left open.
 
         Args:
             built_in: whether the anchor is one of our networks, and not a Hugging Face model.
             batch_size: what suits the corpus. A built-in network's searching agents follow it.
+            sources: how many there are to train on. A pretrained model's batches follow that.
         """
         if family == "search" and not built_in:
-            return self.filled(PRETRAINED_SEARCH)
+            return self.filled(replace(PRETRAINED_SEARCH, batch_size=32 if sources < 3000 else 64))
         own = self.batch_size or (batch_size if family == "search" else None)
         return replace(self, batch_size=own).filled(DEFAULTS[family])
 
@@ -60,7 +63,7 @@ DEFAULTS = {
     "stock": AgentConfig(learning_rate=2e-5, batch_size=16, candidates=1, kl=0.05, references=0),
 }
 # Its reward already holds the anchor's log-probability, so the KL term can be weak.
-PRETRAINED_SEARCH = replace(DEFAULTS["search"], learning_rate=3e-4, batch_size=32, kl=0.2)
+PRETRAINED_SEARCH = replace(DEFAULTS["search"], learning_rate=1e-3, kl=0.2)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What the searching agents share: the best path known for each source, and batches of them."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from agents.experience import Episode, Experience
 from nmt_env.task import Sentence
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.models.network import Scorer
+from nmt_env.toolkit.models.twins import Twins
 from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_each_step, score_paths
 from nmt_env.toolkit.text.vocabulary import Tokens
@@ -77,7 +79,8 @@ class SearchAgent(SentenceAgent):
         steps = task.step_scorer() if self.experience.bare else None
         with mixed_precision(self.anchor.device):
             scorers = _added(steps, anchor, weight) if steps else [anchor]
-            lists = n_best(scorers, sources, self.config.candidates or 1, task.max_length)
+            margin = task.reward.margin if steps else inf
+            lists = n_best(scorers, sources, self.config.candidates or 1, task.max_length, margin)
             found = [(s, path) for s, paths in zip(sentences, lists, strict=True) for path in paths]
             repeated, paths = [s for s, _ in found], [p.tokens[: task.cap(s)] for s, p in found]
             scores = np.array([path.score for _, path in found])
@@ -160,7 +163,9 @@ class SearchAgent(SentenceAgent):
 def _added(steps: Scorer, anchor: Scorer, weight: float) -> list[Scorer]:
     """steps + weight * anchor. Where the reward is built on the anchor, one decoder serves both."""
     weighted = Scorer(anchor.network, lambda hidden: anchor.head(hidden).mul_(weight))
-    ours, theirs = (list(scorer.network.parameters()) for scorer in (steps, anchor))
+    both = steps.network
+    first, width = both.first if isinstance(both, Twins) else both, anchor.network.width
+    ours, theirs = list(first.parameters()), list(anchor.network.parameters())
     if len(ours) == len(theirs) and all(map(torch.equal, ours, theirs)):
-        return [Scorer(anchor.network, lambda h: steps.head(h).add_(weighted.head(h)))]
+        return [Scorer(both, lambda h: steps.head(h).add_(weighted.head(h[..., :width])))]
     return [steps, weighted]

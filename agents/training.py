@@ -66,7 +66,7 @@ def resolve(
         raise InputError("the environment has no sentences to train on")
     built_in = isinstance(task.vocabulary, SubwordVocabulary)
     return config.resolved(len(task), built_in), agent.resolved(
-        config.family, built_in, corpus.batch_size
+        config.family, built_in, corpus.batch_size, len(task)
     )
 
 

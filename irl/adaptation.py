@@ -1,7 +1,7 @@
 """A reward for a fine-tuned translator, from too few references to set any aside.
 
-Weights must be fitted on pairs that the networks have not seen. So the translator is fine-tuned
-again for each fold, without that fold's pairs, and the one fit reads all the folds.
+Weights must be fitted on pairs that the networks have not seen. Without a dev set to lend them, the
+translator is fine-tuned again for each fold, without that fold's pairs, and one fit reads them all.
 """
 
 import copy
@@ -34,6 +34,7 @@ from nmt_env.translating import translate as translate_with
 
 FOLDS = 3
 ENOUGH = 150  # lines in the fit: once the folds hold as many, no more are trained
+LEAST_LENT = 80
 COUNTED = 3000  # training pairs that `Wording` is counted on
 PROBED = 20  # pairs of each fold
 
@@ -50,13 +51,14 @@ def learn_adapted_reward(
 
     Args:
         tuned: `original`, fine-tuned on `corpus.train` with `config`. If the corpus has held-out
-            pairs, it is the only fold.
+            pairs, or enough in dev, it is the only fold.
         parts: further features, such as an encoder's, given the pairs that they may train on.
     """
     sentences = partial(by_sentence, languages=corpus.languages)
     original.adapt_to(sentences(corpus.train))
-    cuts = [] if corpus.held_out else cut_folds(corpus.train)
-    unseen = corpus.held_out or [pair for cut in cuts for pair in cut]
+    unseen = corpus.held_out or _lent_by_dev(corpus)
+    cuts = [] if unseen else cut_folds(corpus.train)
+    unseen = unseen or [pair for cut in cuts for pair in cut]
     sources = list(dict.fromkeys(sides(sentences(unseen + corpus.train[:COUNTED]))[0]))
     with mixed_precision(original.device):
         untuned = dict(zip(sources, translate(original, sources, 1, strict=False), strict=True))
@@ -81,6 +83,13 @@ def learn_adapted_reward(
     negatives = {source: [text] for source, text in untuned.items()}
     reward, record = fit_reward(whole[0], folds, config.seed, negatives, BEAM)
     return reward, [(own.with_weights(reward.weights), pairs) for own, pairs in folds], record
+
+
+def _lent_by_dev(corpus: Corpus) -> list[Pair]:
+    """Its last pairs whose sources are new, or none if those are too few."""
+    known = set(sides(corpus.train)[0])
+    new = [pair for pair in dict.fromkeys(corpus.dev) if pair.source not in known]
+    return new[-ENOUGH:] if len(new) >= LEAST_LENT else []
 
 
 def cut_folds(pairs: Sequence[Pair]) -> list[dict[Pair, None]]:

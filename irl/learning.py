@@ -9,7 +9,7 @@ from irl.config import RewardConfig
 from irl.judges import train_judge
 from irl.length import match_length
 from irl.pool import Fold, Negatives, build_pool, quickly, usable
-from irl.refitting import guarded, maxent_weights, pool_counts, searchable
+from irl.refitting import maxent_weights, pool_counts, searchable
 from irl.step_training import new_step_scores, train_steps
 from irl.uses.filtering import filter_inputs, fit_filter
 from nmt_env.rewards.features import JUDGES, TextFunction, feature_class
@@ -135,11 +135,10 @@ def _fit(
     logger.info("fitting the weights on %d pairs", sum(len(pairs) for _, pairs in folds))
     pools = [build_pool(reward, pairs, seed, negatives) for reward, pairs in folds]
     fitted = maxent_weights(pools)
-    weights = searchable(fitted)
+    weights = searchable(pools[0].reward, fitted)
     if "length" in weights:
         searches = [(pool.reward.with_weights(weights), pool.pairs) for pool in pools]
         weights["length"] = match_length(searches, beam)
-    weights = guarded(fitted, weights)
     changed = {name: value for name, value in weights.items() if value != fitted[name]}
     with quickly(pools[0].reward):
         return fit_filter(pools), {

@@ -16,6 +16,9 @@ from nmt_env.toolkit.text.corpus import sides
 from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
 
 _MOVES = np.array(sorted(np.arange(-1, 1.01, 0.02), key=abs))  # the smallest wins a tie
+# Nats for each token, in an adapted reward. A pretrained model's length hardly responds to more,
+# which only picks the clumsiest path of the beam. Chosen on dev.
+MOST_BONUS = 1.1
 
 
 def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
@@ -33,14 +36,16 @@ def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
             written += _words(reward.with_weights({"length": bonus}), sources, beam, tokenize)
             expert += sum(count_words(references, tokenize))
         bonus += float(_MOVES[np.maximum(np.abs(written / expert - 1), near).argmin()])
-    return bonus
+    nat = folds[0][0].twins_weight
+    return min(bonus, MOST_BONUS * nat) if nat else bonus
 
 
 def _words(reward: LearnedReward, sources: list[str], beam: int, tokenize: str) -> np.ndarray:
     """(moves,) the words in the best translations, after each of `_MOVES` of the bonus."""
     vocabulary = reward.vocabulary
     with mixed_precision(reward.network.device):
-        lists = n_best([reward.scorer()], vocabulary.encode(sources, source=True), beam)
+        encoded = vocabulary.encode(sources, source=True)
+        lists = n_best([reward.scorer()], encoded, beam, margin=reward.margin)
         paths = [path for group in lists for path in group]
         texts = vocabulary.decode([path.tokens for path in paths])
         repeated = [source for source, group in zip(sources, lists, strict=True) for _ in group]

@@ -10,7 +10,6 @@ import torch
 
 from irl.pool import Pool, build_pool, episode_candidates, quickly, usable
 from irl.weights import Candidates, fit_weights
-from nmt_env.rewards.features.guards import Guards
 from nmt_env.rewards.learned import LearnedReward
 from nmt_env.rewards.refit import Episodes
 from nmt_env.toolkit.text.corpus import Pair, sides
@@ -46,24 +45,15 @@ def feature_counts(reward: LearnedReward, pairs: Sequence[Pair], seed: int = 0) 
     return pool_counts([build_pool(reward, pairs, seed)], reward.weights)
 
 
-def searchable(weights: Mapping[str, float]) -> dict[str, float]:
-    """Other features can do the step scores' work in ranking, but not in guiding a search.
+def searchable(reward: LearnedReward, fitted: Mapping[str, float]) -> dict[str, float]:
+    """The fitted weights, with each feature's changes `for_decoding`.
 
-    A fine-tuned translator is overconfident, so the fit moves its weight to the `original` one.
-    Its best paths are still the better, and on dev it took twice that weight to make use of them.
+    Other features can do the step scores' work in ranking, but not in guiding a search.
     """
-    least = max(0.1, 2 * weights.get("original", 0.0))
-    return {k: max(v, least) if k == "steps" else v for k, v in weights.items()}
-
-
-def guarded(fitted: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
-    """`weights`, with the guards grown as an adapted reward's log-probabilities have grown.
-
-    A pretrained model finds a copy of the source likely, and would otherwise outweigh them.
-    """
-    before, after = (own.get("steps", 0.0) + own.get("original", 0.0) for own in (fitted, weights))
-    factor = after / before if fitted.get("original", 0.0) > 0 else 1.0
-    return {k: v * factor if k in Guards.names else v for k, v in weights.items()}
+    weights = dict(fitted)
+    for part in reward.parts:
+        weights |= part.for_decoding(fitted)
+    return {k: max(v, 0.1) if k == "steps" else v for k, v in weights.items()}
 
 
 class Refitter:
@@ -84,8 +74,7 @@ class Refitter:
         sampled = [own._replace(output="") for own in episodes]
         if sampled != self._last[0]:
             pool = replace(self._pool, candidates=self._pool.candidates.joined(self._of(episodes)))
-            fitted = maxent_weights([pool])
-            self._last = (sampled, guarded(fitted, searchable(fitted)))
+            self._last = (sampled, searchable(self.reward, maxent_weights([pool])))
         if not self.reward.steps:
             return dict(self._last[1])
         expert, actual = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from nmt_env.toolkit.models.folder import load_network, within_run
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.search.translation import (
     BEAM,
+    MARGIN,
     Translation,
     by_length_penalty,
     ranked_translations,
@@ -41,6 +43,7 @@ def searcher(
     *,
     n: int = 1,
     beam: int | None = None,
+    margin: float | None = None,
     rerank: LearnedReward | str | Path | None = None,
     own_weight: float = 0.0,
     length_penalty: float | None = None,
@@ -54,6 +57,8 @@ def searcher(
 
     Args:
         n: how many translations are wanted. The default beam is at least this wide.
+        margin: drop a prefix that scores this far below the beam's best. By default `MARGIN`
+            or a reward's own, and no limit where several translations are wanted or reranked.
         rerank: rank by this reward's R plus `own_weight` times the model's own score.
         length_penalty: for a network that ranks alone. By default, its own.
         pair, features: for loading, as in `load_reward`.
@@ -63,6 +68,8 @@ def searcher(
     require_beam(n)
     require_beam(n if beam is None else beam)
     require_at_least(0, own_weight=own_weight)
+    if margin is not None and not margin >= 0:
+        raise InputError(f"margin must be at least 0, got {margin}")
     ranker = None if length_penalty is None else by_length_penalty(length_penalty)
     if isinstance(model, str | Path):
         name = within_run(model, "policy")
@@ -85,5 +92,10 @@ def searcher(
     else:
         ranker = ranker or by_length_penalty(model.length_penalty)
     beam = beam or max(n, REWARD_BEAM if by_reward else BEAM)
-    search = partial(ranked_translations, scorer, ranker, beam=beam, split=split, strict=strict)
+    if margin is None:
+        own = model.margin if isinstance(model, LearnedReward) else MARGIN
+        margin = own if n == 1 and rerank is None else inf
+    search = partial(
+        ranked_translations, scorer, ranker, beam=beam, margin=margin, split=split, strict=strict
+    )
     return int8_allowed(int8)(search)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from math import inf
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
@@ -44,6 +45,11 @@ class Reward(ABC):
     def actions(self) -> Actions | None:
         """The tokens of its own translator, if it has one."""
         return None
+
+    @property
+    def margin(self) -> float:
+        """How far below the best a prefix's step scores may fall before a search drops it."""
+        return inf
 
     def step_scorer(self, vocabulary: Vocabulary) -> Scorer | None:
         """rho(s, a) of every action in a state. None if it cannot pay for these tokens."""

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from nmt_env.rewards.base import Reward
 from nmt_env.toolkit.models.network import Scorer
@@ -34,11 +36,12 @@ class SearchableReward(Reward):
         return rank
 
     def translate(
-        self, sources: Sequence[str], beam: int = REWARD_BEAM, **options: bool
+        self, sources: Sequence[str], beam: int = REWARD_BEAM, **options: Any
     ) -> list[str]:
         """Beam search on the summed step scores, then the finished path with the highest R.
 
         Takes the `options` of `ranked_translations`.
         """
-        lists = ranked_translations(self.scorer(), self.rank_own, sources, beam, **options)
+        search = partial(ranked_translations, margin=self.margin, **options)
+        lists = search(self.scorer(), self.rank_own, sources, beam)
         return [best.text for best, *_ in lists]

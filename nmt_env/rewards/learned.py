@@ -15,12 +15,14 @@ from nmt_env.rewards.features.base import Columns, Feature, Texts, TokenValues, 
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.network import Network, Scorer
+from nmt_env.toolkit.models.twins import summed
+from nmt_env.toolkit.search.paths import score_each_step
 from nmt_env.toolkit.text.corpus import format_pair
 from nmt_env.toolkit.text.lines import clean, require_aligned
 from nmt_env.toolkit.text.segments import segments
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
-_STEPWISE = {"steps", "length"}  # the features that are paid step by step
+TWIN_MARGIN = 4.0  # nats. The sentence-level features need a wider choice than a local model does.
 
 
 class Reading(NamedTuple):
@@ -82,6 +84,17 @@ class LearnedReward(SearchableReward):
         own = ["steps", "length"] if self.steps else []
         return own + [name for part in self.parts for name in part.names]
 
+    @property
+    def margin(self) -> float:
+        """Only a search of two networks is pruned: it is dear, and they outweigh the ending."""
+        return TWIN_MARGIN * self.twins_weight if self.twins_weight else math.inf
+
+    @property
+    def twins_weight(self) -> float | None:
+        """What a nat is worth, where two networks pay the steps."""
+        weights = [abs(self.weights.get(name, 0.0)) for name in self._twin]
+        return self.weights["steps"] + sum(weights) if weights else None
+
     def with_weights(self, weights: Mapping[str, float]) -> "LearnedReward":
         """A reward that shares the networks, with these weights changed."""
         for name, value in weights.items():
@@ -132,8 +145,12 @@ class LearnedReward(SearchableReward):
             encoded, usual = Texts(list(sources), list(targets)).tokens(self.vocabulary)
             odd = [i for i, path in enumerate(paths) if path != usual[i]]
             for sign, own in ((1, paths), (-1, usual)):
-                rows = self._translator.each([encoded[i] for i in odd], [own[i] for i in odd])
+                chosen = [encoded[i] for i in odd], [own[i] for i in odd]
+                rows = self._translator.each(*chosen)
                 counts[odd, :2] += sign * np.column_stack([sums(rows), list(map(len, rows))])
+                for name, twin in self._twin.items():
+                    rows = score_each_step(twin.scorer(), *chosen)
+                    counts[odd, self.feature_names.index(name)] += sign * sums(rows)
         return counts
 
     def counts(self, reading: Reading) -> np.ndarray:
@@ -162,18 +179,21 @@ class LearnedReward(SearchableReward):
         return self.scorer() if same else None
 
     def scorer(self) -> Scorer:
-        return self._translator.scorer(self.weights["steps"], self.weights.get("length", 0.0))
+        scorer = self._translator.scorer(self.weights["steps"], self.weights.get("length", 0.0))
+        for name, twin in self._twin.items():
+            scorer = summed(scorer, twin.scorer(), self.weights.get(name, 0.0))
+        return scorer
 
     def ending(self, sources: list[str], targets: list[str]) -> np.ndarray:
         reading = self.read(sources, targets)
-        paid = reading.summed(self._paid(reading.texts, self.weights.keys() - _STEPWISE))
+        paid = reading.summed(self._paid(reading.texts, self.weights.keys() - self._stepwise))
         several = np.flatnonzero(np.bincount(reading.lines) > 1)
         if len(several) and self.steps:
             # The steps were paid as one long sentence. Take that back, and pay for each sentence.
             lines = [sources[i] for i in several], [targets[i] for i in several]
             apart = self.read(*lines)
-            paid[several] += apart.summed(self._paid(apart.texts, _STEPWISE))
-            paid[several] -= self._paid(Texts(*lines, self.steps), _STEPWISE)
+            paid[several] += apart.summed(self._paid(apart.texts, self._stepwise))
+            paid[several] -= self._paid(Texts(*lines, self.steps), self._stepwise)
         return paid
 
     def explain(
@@ -187,9 +207,9 @@ class LearnedReward(SearchableReward):
         texts = reading.texts
         rows = [[(target, 0.0)] for target in texts.targets]
         if self.steps:
-            weight, bonus = self.weights["steps"], self.weights.get("length", 0.0)
-            rows = [[(p, weight * rho + bonus) for p, rho in row] for row in self._steps_of(texts)]
-        endings = self._paid(texts, self.weights.keys() - _STEPWISE).tolist()
+            paid = score_each_step(self.scorer(), *texts.tokens(self.vocabulary))
+            rows = self._beside_tokens(texts, paid)
+        endings = self._paid(texts, self.weights.keys() - self._stepwise).tolist()
         for row, ending in zip(rows, endings, strict=True):
             row[-1] = (row[-1][0], row[-1][1] + ending)
         return reading.joined(rows)
@@ -199,9 +219,10 @@ class LearnedReward(SearchableReward):
     ) -> dict[str, TokenValues]:
         """Unweighted, from each feature that can tell where in a pair its values come from."""
         reading = self._read_within_limit(sources, targets, first_line)
-        found = {"steps": self._steps_of(reading.texts)} if self.steps else {}
+        texts = reading.texts
+        found = {"steps": self._beside_tokens(texts, texts.step_scores)} if self.steps else {}
         for part in self.parts:
-            found |= part.token_values(reading.texts)
+            found |= part.token_values(texts)
         return {name: reading.joined(rows) for name, rows in found.items()}
 
     @property
@@ -210,9 +231,19 @@ class LearnedReward(SearchableReward):
             raise InputError("this reward has no translator: it can score, filter and rerank")
         return self.steps
 
-    def _steps_of(self, texts: Texts) -> TokenValues:
+    @property
+    def _twin(self) -> dict[str, Network]:
+        """The first feature that has one, if any, by its name."""
+        return dict([(part.names[0], part.twin) for part in self.parts if part.twin][:1])
+
+    @property
+    def _stepwise(self) -> set[str]:
+        """The features that are paid step by step."""
+        return {"steps", "length", *self._twin}
+
+    def _beside_tokens(self, texts: Texts, values: list[list[float]]) -> TokenValues:
         pieces = map(self.vocabulary.pieces, texts.tokens(self.vocabulary)[1])
-        return [list(zip(*row, strict=True)) for row in zip(pieces, texts.step_scores, strict=True)]
+        return [list(zip(*row, strict=True)) for row in zip(pieces, values, strict=True)]
 
     def _paid(self, texts: Texts, names: Collection[str]) -> np.ndarray:
         """(M,) the weighted sum of these features."""

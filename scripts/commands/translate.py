@@ -14,6 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--beam", type=int, metavar="K", help="1 is greedy (default: 5, or 12 with a reward)"
     )
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="M",
+        help="drop prefixes M below the best (default: 2.5 for a local model, else wider)",
+    )
     parser.add_argument("--rerank", metavar="REWARD", help="pick from the beam by this reward")
     parser.add_argument(
         "--own-weight",
@@ -48,6 +54,7 @@ def main(args: Namespace) -> None:
         args.model,
         n=1 if args.n_best is None else args.n_best,
         beam=args.beam,
+        margin=args.margin,
         rerank=args.rerank,
         own_weight=args.own_weight,
         length_penalty=args.length_penalty,

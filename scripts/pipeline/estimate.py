@@ -30,6 +30,7 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
     sources, epochs = len(corpus.mono or corpus.train), plan.training.epochs or 0
     if plan.model:
         folds = (2 if pairs < 450 else 1) * pairs * (plan.start.epochs or 0)
+        folds *= len(corpus.dev) < 100  # A larger dev set stands in for them.
         reward, search, update, report = folds + 12 * min(pairs, 160), 2.5, 1.4, 3
     else:
         judges = len(plan.reward.judges) * (plan.reward.judge_epochs or 0)

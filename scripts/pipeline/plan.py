@@ -87,12 +87,13 @@ def from_pretrained(plan: Plan, corpus: Corpus) -> tuple[Plan, Corpus]:
     elif len(corpus.held_out) < LEAST_HELD_OUT:
         corpus = replace(corpus, train=corpus.train + corpus.held_out, held_out=[])
     training = replace(plan.training, keep_last=plan.training.keep_last or not corpus.dev)
+    sources = len(corpus.mono or corpus.train)
     return replace(
         plan,
         start=plan.start.for_fine_tuning(corpus),
         reward=replace(plan.reward, judges=()).resolved(corpus),
-        training=training.resolved(len(corpus.mono or corpus.train), built_in=False),
-        agent=plan.agent.resolved(training.family, built_in=False),
+        training=training.resolved(sources, built_in=False),
+        agent=plan.agent.resolved(training.family, built_in=False, sources=sources),
     ), corpus
 
 

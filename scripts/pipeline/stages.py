@@ -1,5 +1,6 @@
 """Training a translator or an agent, from folders to a folder. Commands and `run` share them."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -47,6 +48,7 @@ class Output:
         for name in filter(None, inputs.values()):
             if Path(name).resolve().is_relative_to(self.folder.resolve()):
                 raise InputError(f"the output folder must not hold its own input, {name}")
+        gc.collect()  # An earlier stage's networks are large, and may sit in cycles.
         ranks.join()
         models = {key: name and fingerprint(name) for key, name in inputs.items()}
         described = {"pair": corpus.pair, "data": corpus.checksums(), **models, **settings}

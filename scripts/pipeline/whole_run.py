@@ -1,5 +1,6 @@
 """The stages joined into one run."""
 
+import gc
 import logging
 from functools import partial
 from importlib.metadata import version
@@ -141,6 +142,7 @@ def _conclude(
     folder: Path, corpus: Corpus, plan: Plan, results: dict[str, Any], features: dict[str, Any]
 ) -> dict[str, Any]:
     logger.info("translating the test sets")
+    gc.collect()  # the agent, with its optimiser
     reward = load_reward(folder / "reward", features=features)
     if corpus.dev:
         with mixed_precision(reward.network.device):

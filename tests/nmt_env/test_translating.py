@@ -1,4 +1,5 @@
 from itertools import product
+from math import inf, nan
 
 import pytest
 
@@ -61,3 +62,12 @@ def test_the_length_limit_is_a_sentences_and_need_not_stop_the_rest(reward):
     with pytest.raises(InputError, match="line 2 has .* limit is 1024"):
         translate(reward, texts)
     assert translate(reward, texts, strict=False) == [" ".join(GERMAN[:1] * 600), "", GERMAN[1]]
+
+
+def test_a_margin_of_zero_is_greedy_and_n_best_keeps_its_whole_beam(weak_model, corpus):
+    sources = [source for source, _ in corpus.dev[:40]]
+    greedy, whole = translate(weak_model, sources, 1), translate(weak_model, sources, margin=inf)
+    assert translate(weak_model, sources, margin=0) == greedy != whole
+    assert [own[0].text for own in n_best(weak_model, sources)] == whole
+    with pytest.raises(InputError, match="margin must be at least 0"):
+        translate(weak_model, sources, margin=nan)

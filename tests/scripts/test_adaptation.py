@@ -6,7 +6,6 @@ import pytest
 import transformers
 
 from irl.adaptation import cut_folds
-from irl.refitting import guarded, searchable
 from nmt_env import load_network, load_reward, save_reward, translate
 from nmt_env.rewards.features.base import Texts
 from nmt_env.rewards.features.wording import Wording
@@ -41,7 +40,7 @@ def test_a_hugging_face_model_is_adapted_and_exported(cli, corpus, small_folder,
     assert merits[policy["best_step"]] >= merits[0]
 
     reward, pairs = load_reward(out / "reward"), sides(corpus.dev[:3])
-    assert {"steps", "original", "abandoned", "wording"} <= reward.weights.keys()
+    assert {"steps", "original", "wording"} <= reward.weights.keys()
     save_reward(reward, tmp_path / "copy")
     assert load_reward(tmp_path / "copy").score(*pairs) == reward.score(*pairs)
     cli("export", out, "--out", tmp_path / "exported")
@@ -83,8 +82,11 @@ def test_wording_pays_for_the_references_words_and_not_for_their_topic():
     assert du > topic == 0 > sie
 
 
-def test_raising_the_fine_tuned_weight_keeps_the_guards_in_proportion():
-    fitted = {"steps": 0.0, "original": 1.0, "wording": 2.0, "copied": 2.0}
-    assert guarded(fitted, searchable(fitted)) == fitted | {"steps": 2.0, "copied": 6.0}
-    scratch = {"steps": 0.0, "copied": 2.0}
-    assert guarded(scratch, searchable(scratch)) == scratch | {"steps": 0.1}
+def test_a_large_dev_set_spares_the_folds(cli, corpus, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    write_table(data / "train.tsv", corpus.train[:20])
+    write_table(data / "dev.tsv", corpus.dev[:100])
+    write_table(data / "test.tsv", corpus.dev[100:104])
+    cli("run", "--model", BUILT_IN, "--data", data, "--pair", "en-de", "--out", tmp_path / "run")
+    assert {path.name for path in (tmp_path / "run/tensorboard").iterdir()} == {"start", "policy"}
+    assert load_reward(tmp_path / "run/reward").weights["steps"] > 0

@@ -12,6 +12,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from nmt_env.rewards.steps import StepScores
+    from nmt_env.toolkit.models.network import Network
     from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
 T = TypeVar("T")
@@ -84,6 +85,16 @@ class Feature(ABC):
     @classmethod
     @abstractmethod
     def load(cls, folder: Path, settings: Mapping[str, Any]) -> Self: ...
+
+    @property
+    def twin(self) -> "Network | None":
+        """A network with the translator's shape and tokens, if the first of `names` is its
+        log-probability. That is then paid step by step, and so guides a search."""
+        return None
+
+    def for_decoding(self, weights: Mapping[str, float]) -> dict[str, float]:
+        """The MaxEnt `weights` that should change before the best path is sought."""
+        return {}
 
     def calibrated(self, references: Texts) -> Self:
         """This feature, with any constants measured on references that it did not train on."""

@@ -1,29 +1,29 @@
 """The pretrained translator as it was before fine-tuning, beside the fine-tuned one."""
 
-import numpy as np
+from collections.abc import Mapping
 
-from nmt_env.rewards.features.base import Columns, Texts
 from nmt_env.rewards.features.judge import Judge
+from nmt_env.toolkit.models.network import Network
 
-CLIP = 6.0  # nats: one token that fine-tuning has all but ruled out must not decide a sentence
+SHARE = 1 / 3  # of the two models' weight, with which decoding was best on dev
 
 
 class Original(Judge):
-    """It must have the tokens of the reward's translator. With d_t = log p_t - log original_t:
+    """log p(y | x) under the model as given, which holds back a translator that has overfitted."""
 
-        original = sum_t log original_t        abandoned = sum_t clip(d_t, -CLIP, 0)
-
-    `original` holds back a translator that has overfitted. `abandoned` marks the wording that
-    fine-tuning turned away from, such as a register that the references never use.
-    """
-
-    names = ("original", "abandoned")
+    names = ("original",)
     either_sign = ("original",)
+
+    @property
+    def twin(self) -> Network:
+        return self.network
 
     def samples(self, sources: list[str], count: int) -> list[list[str]]:
         return []  # Its greedy translations are among the negatives, at a fraction of the cost.
 
-    def values(self, texts: Texts) -> Columns:
-        rows = zip(texts.step_scores, self.log_probs(texts), strict=True)
-        ratios = [np.subtract(tuned, original).clip(-CLIP, 0).sum() for tuned, original in rows]
-        return {**super().values(texts), "abandoned": np.array(ratios)}
+    def for_decoding(self, weights: Mapping[str, float]) -> dict[str, float]:
+        """A fine-tuned translator is overconfident, so the fit may move all of its weight here.
+        Its best paths are still the better."""
+        total = weights["steps"] + weights["original"]
+        shared = {"steps": (1 - SHARE) * total, "original": SHARE * total}
+        return shared if weights["original"] > 0 else {}

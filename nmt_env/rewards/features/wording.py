@@ -16,6 +16,7 @@ from nmt_env.rewards.features.base import Columns, Feature, Texts
 # A word, or one character of a script that has no spaces.
 _WORD = regex.compile(r"[\w--[\p{Ideographic}\p{Hiragana}\p{Line_Break=SA}]]+|\S", regex.VERSION1)
 MOST_PHRASES = 20_000  # the commonest are kept
+FOR_DECODING = 1 / 3  # of the fitted weight; chosen on dev
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ class Wording(Feature):
     def values(self, texts: Texts) -> Columns:
         sums = [sum(self.ratios.get(g, 0.0) for g in _phrases(text)) for text in texts.targets]
         return {"wording": np.array(sums)}
+
+    def for_decoding(self, weights: Mapping[str, float]) -> dict[str, float]:
+        """At the weight that suits samples, the best path is crowded with favoured words."""
+        return {"wording": FOR_DECODING * weights["wording"]}
 
     def filter_inputs(self, texts: Texts, values: Columns) -> Columns:
         return {"wording": values["wording"] / texts.lengths}

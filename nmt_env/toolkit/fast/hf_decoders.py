@@ -7,7 +7,6 @@ step. These classes rely on its internals, so `fastest` checks them against thei
 import logging
 from abc import abstractmethod
 from itertools import zip_longest
-from types import MethodType
 from typing import Any
 
 import torch
@@ -67,7 +66,7 @@ class SteppedNetwork(HuggingFaceNetwork):
         super().__init__(model, vocabulary)
         for module in model.modules():
             if type(module) is nn.Linear:
-                module.forward = MethodType(_fast_linear, module)  # type: ignore[method-assign]
+                module.__class__ = _FastLinear
 
     def encode(self, source: Tensor, valid: Tensor) -> State:
         encoded = self._encode(source, valid)
@@ -193,5 +192,6 @@ class SteppedBart(SteppedNetwork):
         return attention.q_proj, attention.k_proj, attention.v_proj, attention.out_proj
 
 
-def _fast_linear(module: nn.Linear, x: Tensor) -> Tensor:
-    return linear(x, module.weight, module.bias)
+class _FastLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)

@@ -16,6 +16,7 @@ from nmt_env.toolkit.models.hardware import compute_dtype
 
 MASKED = -1e9  # finite, so that a row with nothing to attend to gives no NaN
 _SMALL = 1 << 20  # multiplications below which calling oneDNN costs more than it saves
+_NARROW = 1 << 18  # a matrix with fewer weights gains less there, and needs 16 times as many
 _NOISE = 1 << 22
 _packed: ContextVar[dict[tuple[Tensor, torch.dtype], Any]] = ContextVar("packed")
 
@@ -47,7 +48,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     On x86 this runs on oneDNN in float32 too, which beats torch's default of MKL on AMD.
     """
     rows = x.numel() // x.shape[-1]
-    small = rows * weight.numel() < _SMALL
+    small = rows * weight.numel() < _SMALL * (16 if weight.numel() < _NARROW else 1)
     if small or not x.is_cpu or x.dtype == torch.float64 or not _onednn_works():
         return F.linear(x, weight, bias)
     tracked = torch.is_grad_enabled()

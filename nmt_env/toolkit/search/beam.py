@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from torch import Tensor
 
 from nmt_env.toolkit.errors import require_beam
 from nmt_env.toolkit.models.network import Scorer, State, pad
+from nmt_env.toolkit.models.twins import Twins
 from nmt_env.toolkit.search.batching import map_by_length, rows_that_fit
 from nmt_env.toolkit.search.decoding import Decoding
 from nmt_env.toolkit.text.vocabulary import Tokens
 
 _BLOCK = 64
+_NARROW = 3.0  # a margin that leaves about half of a beam
 
 
 class Hypothesis(NamedTuple):
@@ -70,6 +73,7 @@ def beam_search(
     width: int,
     *,
     max_length: int | None = None,
+    margin: float = inf,
     gold: Sequence[Tokens] | None = None,
     states: Sequence[State] | None = None,
 ) -> list[Beam]:
@@ -79,6 +83,8 @@ def beam_search(
     no assumption that scores fall along a path, and a width of 1 is greedy decoding.
 
     Args:
+        margin: drop a prefix that scores this far below the leader (Freitag and Al-Onaizan, 2017).
+            A path that has ended runs on at its mean score, so that a short one sets no high bar.
         gold: stop a source's search once this path has fallen out before its last step.
         states: each scorer's encoding of the sources, if the caller has it already.
     """
@@ -88,12 +94,18 @@ def beam_search(
     slots = torch.arange(width, device=device)
     scores = torch.zeros(count, 1, device=device)  # (B, K), -inf where no prefix lives
     free = torch.full((count, 1), width, device=device)  # slots that have not ended
+    pace = torch.full_like(scores, -inf)  # the best mean step score of a path that has ended
     follower = _GoldFollower(gold, eos, device) if gold is not None else None
     history: list[tuple[Tensor, ...]] = []
     for step in range(decoding.max_steps):
         table = decoding.scores()
         scores, parents, tokens = best_extensions(scores, decoding.rows(), table, width)
         scores = scores.masked_fill(slots >= free, -torch.inf)
+        if margin < inf:
+            leader = torch.maximum(scores[:, :1], pace * (step + 1))
+            scores = scores.masked_fill(scores < leader - margin, -inf)
+            means = scores.masked_fill(tokens != eos, -inf) / (step + 1)
+            pace = torch.maximum(pace, means.amax(1, keepdim=True))
         history.append((decoding.active, tokens, parents, scores))
 
         kept = scores > -torch.inf
@@ -107,22 +119,29 @@ def beam_search(
         if keep is not None:
             if not len(keep):
                 break
-            scores, free = scores[keep], free[keep]
+            scores, free, pace = scores[keep], free[keep], pace[keep]
     return _unpack(history, count, eos)
 
 
 def n_best(
-    scorers: Sequence[Scorer], sources: Sequence[Tokens], width: int, max_length: int | None = None
+    scorers: Sequence[Scorer],
+    sources: Sequence[Tokens],
+    width: int,
+    max_length: int | None = None,
+    margin: float = inf,
 ) -> list[list[Hypothesis]]:
     """The finished paths of any number of sources, best first."""
 
     def search(batch: list[int]) -> list[list[Hypothesis]]:
-        beams = beam_search(scorers, [sources[i] for i in batch], width, max_length=max_length)
+        own = [sources[i] for i in batch]
+        beams = beam_search(scorers, own, width, max_length=max_length, margin=margin)
         return [beam.finished() for beam in beams]
 
     cpu, lengths = scorers[0].network.device.type == "cpu", list(map(len, sources))
     rows = rows_that_fit(scorers[0].network, 320 if cpu else 8192)
-    return map_by_length(search, lengths, max(1, rows // width), 40 * rows // width, threaded=cpu)
+    live = width if margin > _NARROW else (width + 1) // 2  # prefixes for each source, roughly
+    tokens = (20 if isinstance(scorers[0].network, Twins) else 40) * rows // live  # Two caches.
+    return map_by_length(search, lengths, max(1, rows // live), tokens, threaded=cpu)
 
 
 def best_extensions(

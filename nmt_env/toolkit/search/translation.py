@@ -18,6 +18,7 @@ from nmt_env.toolkit.text.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 BEAM = 5
+MARGIN = 2.5  # nats: a local model's prefix that trails by more hardly ever wins
 MAX_LENGTH_PENALTY = 10  # far beyond any useful one, and far from overflowing
 
 # (sources, hypotheses, their texts) -> the scores that rank them
@@ -47,8 +48,10 @@ def translate(
     strict: bool = True,
 ) -> list[str]:
     """The best of a local model's `ranked_translations`, with its stored length penalty."""
-    ranker = by_length_penalty(network.length_penalty)
-    lists = ranked_translations(network.scorer(), ranker, texts, beam, split=split, strict=strict)
+    scorer, ranker = network.scorer(), by_length_penalty(network.length_penalty)
+    lists = ranked_translations(
+        scorer, ranker, texts, beam, margin=MARGIN, split=split, strict=strict
+    )
     return [best.text for best, *_ in lists]
 
 
@@ -59,12 +62,14 @@ def ranked_translations(
     beam: int,
     first_line: int = 1,
     *,
+    margin: float = inf,
     split: bool = True,
     strict: bool = True,
 ) -> list[list[Translation]]:
     """The distinct translations of each text, best first. A blank text translates to ''.
 
     Args:
+        margin: of `beam_search`. A sentence with markup keeps its whole beam to choose from.
         split: translate each sentence alone, unless the network was trained on such lines and
             keeps all of their sentences. A split line's score is the sum of its sentences'.
         strict: refuse a sentence over the model's limit, naming its line. Otherwise that line
@@ -89,7 +94,9 @@ def ranked_translations(
             )
 
     usable = [sentence for sentence in sentences if sentence.text not in too_long]
-    found |= _translate_whole(scorer, ranker, usable, beam)
+    plain = [sentence for sentence in usable if sentence.gaps == [sentence.text]]
+    found |= _translate_whole(scorer, ranker, plain, beam, margin)
+    found |= _translate_whole(scorer, ranker, [s for s in usable if s.text not in found], beam)
     rest = [sentence for sentence in usable if sentence.text not in found]
     found |= _translate_in_fragments(scorer, ranker, rest, beam)
     broken = {sentence.text for sentence in rest if any(sentence.fragments())}
@@ -132,13 +139,14 @@ def _translate_in_context(
 
 
 def _translate_whole(
-    scorer: Scorer, ranker: Ranker, sentences: list[Sentence], beam: int
+    scorer: Scorer, ranker: Ranker, sentences: list[Sentence], beam: int, margin: float = inf
 ) -> dict[str, list[Translation]]:
     """Each sentence by its first attempt that keeps its spans. It is left out if none does."""
     found: dict[str, list[Translation]] = {}
     left = {sentence.text: sentence.attempts() for sentence in sentences}
     while left := {text: rest for text, rest in left.items() if rest and text not in found}:
-        found |= _search(scorer, ranker, {text: rest.pop(0) for text, rest in left.items()}, beam)
+        attempts = {text: rest.pop(0) for text, rest in left.items()}
+        found |= _search(scorer, ranker, attempts, beam, margin)
     return found
 
 
@@ -156,7 +164,7 @@ def _translate_in_fragments(
 
 
 def _search(
-    scorer: Scorer, ranker: Ranker, attempts: dict[str, Attempt], beam: int
+    scorer: Scorer, ranker: Ranker, attempts: dict[str, Attempt], beam: int, margin: float = inf
 ) -> dict[str, list[Translation]]:
     """For each source whose attempt gives any, the outputs that kept their spans, ranked."""
     vocabulary = scorer.network.vocabulary
@@ -166,8 +174,8 @@ def _search(
         for source, tokens in zip(attempts, encoded, strict=True)
         if len(tokens) <= vocabulary.max_tokens
     }
-    rows = []
-    for source, paths in zip(inputs, n_best([scorer], list(inputs.values()), beam), strict=True):
+    rows, lists = [], n_best([scorer], list(inputs.values()), beam, margin=margin)
+    for source, paths in zip(inputs, lists, strict=True):
         for path, output in zip(paths, vocabulary.decode([p.tokens for p in paths]), strict=True):
             if (text := attempts[source].restore(output)) is not None:
                 rows.append((source, path, text))

@@ -49,7 +49,7 @@ class PretrainConfig(Settings):
         pairs = len(corpus.train)
         epochs = round(min(6, max(1, 4 * (1000 / pairs) ** 0.4)))
         size = 16 if pairs < 3000 else 64
-        defaults = replace(self, dropout=0.1, epochs=epochs, batch_size=size, learning_rate=1e-3)
+        defaults = replace(self, dropout=0.1, epochs=epochs, batch_size=size, learning_rate=3e-3)
         return self.filled(defaults)
 
 

@@ -44,6 +44,11 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
+def _size(weight: Tensor) -> float:
+    """Its root mean square. A floor lets a bias move away from zero."""
+    return max(1e-2, weight.detach().square().mean().sqrt().item())
+
+
 class _Muon(torch.optim.Optimizer):
     """Unlike `torch.optim.Muon`, this batches matrices and never emulates bfloat16."""
 
@@ -81,9 +86,14 @@ class Optimiser:
         *,
         muon: bool = True,
         weight_decay: float = 0.1,
+        relative: bool = False,
         own_rates: Iterable[tuple[nn.Parameter, float]] = (),
     ) -> None:
-        """`own_rates` gives some parameters another rate, and no decay."""
+        """Args:
+        relative: AdamW's rate is a share of each tensor's size, as in Adafactor. The sizes of
+            a pretrained model's weights differ tenfold between layers, and between families.
+        own_rates: gives some parameters another rate, and no decay.
+        """
         self._parameters = [p for p in module.parameters() if p.requires_grad]
         rates = dict(own_rates)
         tables = {m.weight for m in module.modules() if isinstance(m, nn.Embedding)}
@@ -95,12 +105,18 @@ class Optimiser:
             {"params": [p for p in rest if p.ndim <= 1]},
             *({"params": [p], "lr": own} for p, own in rates.items()),
         ]
+        if relative:
+            groups[:2] = [
+                group | {"params": [p], "lr": rate * _size(p)}
+                for group in groups[:2]
+                for p in group["params"]
+            ]
         self._parts: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(groups, rate, (0.9, 0.98), weight_decay=0.0, fused=True)
         ]
         if hidden:
             self._parts.append(_Muon(hidden, rate, weight_decay))
-        self._rates = [group["lr"] for group in self._groups()]
+        self._rate, self._rates = rate, [group["lr"] for group in self._groups()]
 
     def step(self, factor: float = 1.0) -> dict[str, float]:
         """Apply the gradients at `factor` times the rates, and clear them. Returns what to log."""
@@ -114,14 +130,14 @@ class Optimiser:
             part.step()
             part.zero_grad()
         release_freed_memory()
-        return {"gradient_norm": norm.item(), "learning_rate": self._rates[0] * factor}
+        return {"gradient_norm": norm.item(), "learning_rate": self._rate * factor}
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self._parts]}
 
     def load_state_dict(self, state: dict[str, Any], strict: bool = True) -> None:
         for part, saved in zip(self._parts, state["parts"], strict=strict):
-            part.load_state_dict(saved)
+            part.load_state_dict(part.state_dict() | {"state": saved["state"]})
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for part in self._parts for group in part.param_groups]

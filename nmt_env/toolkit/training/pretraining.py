@@ -8,7 +8,7 @@ from nmt_env.toolkit.models.hardware import default_device, mixed_precision
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_paths
-from nmt_env.toolkit.search.translation import BEAM, by_length_penalty, translate
+from nmt_env.toolkit.search.translation import BEAM, MARGIN, by_length_penalty, translate
 from nmt_env.toolkit.text.corpus import Corpus, Pair
 from nmt_env.toolkit.text.segments import by_sentence
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
@@ -122,7 +122,7 @@ def train_locally(
 
 
 def optimiser_for(network: Network, rate: float, checkpoint: Checkpoint) -> Optimiser:
-    """A pretrained model gets plain AdamW, and keeps its embeddings.
+    """A pretrained model gets AdamW at relative rates, and keeps its embeddings.
 
     Before 0.4 it trained as ours do, with Muon as a second part, and such a checkpoint goes on so.
     """
@@ -130,14 +130,15 @@ def optimiser_for(network: Network, rate: float, checkpoint: Checkpoint) -> Opti
     if isinstance(network, BuiltinNetwork) or (saved and len(saved["optimiser"]["parts"]) == 2):
         return Optimiser(network, rate)
     network.freeze_embeddings()
-    return Optimiser(network, rate, muon=False, weight_decay=0.0)
+    return Optimiser(network, rate, muon=False, weight_decay=0.0, relative=True)
 
 
 def tune_length_penalty(network: Network, pairs: list[Pair], beam: int = BEAM) -> float:
     """The exponent that gives the best dev BLEU. The search itself does not depend on it."""
     dev = DevSet(network, pairs if isinstance(network, BuiltinNetwork) else pairs[:TUNING_PAIRS])
     with mixed_precision(network.device):
-        lists = n_best([network.scorer()], [source for source, _ in dev.examples], beam)
+        sources = [source for source, _ in dev.examples]
+        lists = n_best([network.scorer()], sources, beam, margin=MARGIN)
 
     def bleu(exponent: float) -> float:
         rank = by_length_penalty(exponent)

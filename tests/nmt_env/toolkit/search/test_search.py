@@ -37,26 +37,29 @@ def test_a_wide_beam_gives_the_enumerated_z_and_no_fillers(architecture, bonus):
         assert z == pytest.approx(sum(map(math.exp, scores.values())))
 
 
-def slow_beam(scorer, source, width, max_length):
-    live, finished = [[]], []
+def slow_beam(scorer, source, width, max_length, margin):
+    live, finished, pace = [[]], [], -math.inf
     for step in range(max_length + 1):
         actions = [2] if step == max_length else [2, 3, 4, 5]
         grown = [[*path, action] for path in live for action in actions]
         scores = score_paths(scorer, [source] * len(grown), grown)
-        kept = [path for _, path in sorted(zip(scores, grown, strict=True), reverse=True)]
-        kept = kept[: width - len(finished)]
-        finished += [path for path in kept if path[-1] == 2]
-        live = [path for path in kept if path[-1] != 2]
+        least = max([*scores, pace * (step + 1)]) - margin
+        kept = sorted(zip(scores, grown, strict=True), reverse=True)[: width - len(finished)]
+        kept = [(score, path) for score, path in kept if score >= least]
+        finished += [path for _, path in kept if path[-1] == 2]
+        pace = max([pace, *(score / len(path) for score, path in kept if path[-1] == 2)])
+        live = [path for _, path in kept if path[-1] != 2]
     return finished
 
 
+@pytest.mark.parametrize("margin", [math.inf, 0.7, 0.0])
 @given(sources, st.integers(1, 5), st.sampled_from(["recurrent", "transformer"]), st.integers(0, 3))
-def test_batched_search_equals_a_plain_one(sources, width, architecture, seed):
+def test_batched_search_equals_a_plain_one(margin, sources, width, architecture, seed):
     scorer = tiny_network(architecture, "abc", seed).scorer()
-    found = n_best([scorer], sources, width, max_length=6)
+    found = n_best([scorer], sources, width, max_length=6, margin=margin)
     for index in {0, len(sources) - 1}:
-        expected = slow_beam(scorer, sources[index], width, 6)
-        assert sorted(path.tokens for path in found[index]) == sorted(expected)
+        expected = slow_beam(scorer, sources[index], width, 6, margin)
+        assert expected and sorted(path.tokens for path in found[index]) == sorted(expected)
 
 
 def test_several_scorers_are_added():

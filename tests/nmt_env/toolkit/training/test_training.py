@@ -53,6 +53,14 @@ def test_a_non_finite_loss_changes_no_weight():
     assert torch.equal(layer.weight, before)
 
 
+def test_relative_rates_move_each_tensor_by_a_share_of_its_size():
+    weights = torch.nn.ParameterList(torch.full((3, 3), size) for size in (0.05, 2.0, 0.0))
+    optimiser = Optimiser(weights, 0.1, muon=False, weight_decay=0.0, relative=True)
+    sum(weight.sum() for weight in weights).backward()
+    optimiser.step()
+    assert [w[0, 0].item() for w in weights] == pytest.approx([0.045, 1.8, -0.001], rel=1e-4)
+
+
 def test_an_epoch_holds_each_example_once_in_a_new_order():
     examples = [([n] * (1 + n % 7), [n] * (1 + n % 90)) for n in range(200)]
     stream = BatchStream(examples, 16, seed=0)
