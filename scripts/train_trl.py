@@ -12,6 +12,7 @@ from peft import LoraConfig
 from trl import GRPOConfig, GRPOTrainer
 
 from nmt_env import load_reward, trl_reward
+from nmt_env.toolkit.models.hardware import default_device, fast_dtype
 from nmt_env.toolkit.text.lines import read_lines
 
 parser = ArgumentParser(description=__doc__)
@@ -25,7 +26,7 @@ parser.add_argument("--learning-rate", type=float, default=2e-4)
 parser.add_argument("--dev-lines", type=int, default=48, help="sources kept back to report on")
 args = parser.parse_args()
 
-reward = load_reward(args.reward)
+reward, device = load_reward(args.reward), default_device()
 given, wanted = (Language.get(code).display_name() for code in reward.languages)
 request = f"Translate from {given} into {wanted}. Write only the translation.\n\n"
 dataset = Dataset.from_list(
@@ -46,7 +47,8 @@ config = GRPOConfig(
     temperature=0.7,
     beta=0.02,  # of the KL term to the model as it was given
     activation_checkpointing=False,
-    use_cpu=not torch.cuda.is_available(),
+    use_cpu=device.type == "cpu",
+    bf16=fast_dtype(device) == torch.bfloat16,  # TRL would emulate it, a hundred times slower.
     logging_steps=5,
     save_strategy="no",
     report_to="none",
