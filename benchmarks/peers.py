@@ -31,17 +31,17 @@ pieces = [tokenizer.encode("{PREFIX}" + line).tokens for line in sys.stdin.read(
 for result in translator.translate_batch(pieces, beam_size=5, max_batch_size=32):
     print(tokenizer.decode([tokenizer.token_to_id(piece) for piece in result.hypotheses[0]]))
 """
-# Reads a table of pairs, trains as `pretrain --model` does, and saves. The embeddings are frozen,
-# batches are of like length, and AdamW is fused.
+# Reads a table of pairs, trains for one pass at the given rate, and saves. The embeddings are
+# frozen, batches are of like length, and AdamW is fused.
 FINE_TUNE = f"""
 import sys, transformers
-table, epochs, out = sys.argv[1:]
+table, rate, out = sys.argv[1:]
 tokenizer = transformers.AutoTokenizer.from_pretrained("{T5}")
 model = transformers.AutoModelForSeq2SeqLM.from_pretrained("{T5}")
 model.shared.weight.requires_grad_(False)
 pairs = [line.rstrip("\\n").split("\\t") for line in open(table, encoding="utf-8")]
 settings = transformers.Seq2SeqTrainingArguments(
-    out, num_train_epochs=float(epochs), learning_rate=1e-3, per_device_train_batch_size=16,
+    out, num_train_epochs=1, learning_rate=float(rate), per_device_train_batch_size=16,
     train_sampling_strategy="group_by_length", optim="adamw_torch_fused", save_strategy="no",
 )
 transformers.Seq2SeqTrainer(

@@ -86,7 +86,7 @@ def to_bleu(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     sources, references = sides(corpus.dev + test_pairs(corpus))
     with tempfile.TemporaryDirectory() as temporary:
         folder, data = Path(temporary), ("--data", args.data, "--pair", corpus.pair)
-        for epochs in (1.5, 2, 3, 4):  # The rate decays to the end, so each is a run of its own.
+        for epochs in (0.5, 1, 1.5, 2, 3, 4):  # The rate decays to the end, so each is its own run.
             model = folder / f"ours-{epochs}"
             seconds = nmt_irl("pretrain", *data, "--epochs", epochs, "--out", model).seconds
             history = json.loads((model / "training.json").read_bytes())["results"]["history"]
@@ -226,20 +226,26 @@ def encoder(args: Namespace, corpus: Corpus) -> Iterator[Line]:
 
 
 def fine_tuning(args: Namespace, corpus: Corpus) -> Iterator[Line]:
-    """One pass over the same pairs. Each model then translates dev greedily, untimed."""
+    """The peer makes one pass over 1,000 pairs, at the better of two rates. Ours gets ever more
+    of a pass, until it is as good. Each model translates dev greedily, untimed."""
     sources, references = sides(corpus.dev[: args.lines])
-    with tempfile.TemporaryDirectory() as temporary:
-        table, ours, theirs = (Path(temporary, name) for name in ("pairs.tsv", "ours", "theirs"))
-        table.write_text("".join(f"{x}\t{y}\n" for x, y in corpus.train[:800]), "utf-8")
-        runs = [
-            command("-c", code, table, 1, out)
-            for code, out in [(FINE_TUNE, ours), (peers.FINE_TUNE, theirs)]
-        ]
-        outputs = (translate(str(out), sources, 1, pair="en-de") for out in (ours, theirs))
-        runs = [run._replace(lines=lines) for run, lines in zip(runs, outputs, strict=True)]
-    work = "Fine-tuning t5-small on 800 pairs, in {:,.0f} MB against {:,.0f}"
-    work = work.format(*(run.megabytes for run in runs))
-    yield _translation(work, runs[0], "`Seq2SeqTrainer`", runs[1], references)
+    pairs = (corpus.train + corpus.held_out)[:1000]
+
+    def trained(code: str, setting: float) -> tuple[float, Finished]:
+        with tempfile.TemporaryDirectory() as temporary:
+            table, out = Path(temporary, "pairs.tsv"), Path(temporary, "model")
+            table.write_text("".join(f"{x}\t{y}\n" for x, y in pairs), "utf-8")
+            run = command("-c", code, table, setting, out)
+            lines = translate(str(out), sources, 1, pair="en-de", int8=True)
+        return corpus_scores(lines, references)["bleu"], run._replace(lines=lines)
+
+    target, theirs = max(trained(peers.FINE_TUNE, rate) for rate in (1e-3, 2e-3))
+    for epochs in (0.4, 0.6, 0.8, 1):
+        bleu, ours = trained(FINE_TUNE, epochs)
+        if bleu >= target:
+            break
+    work = f"Fine-tuning t5-small, in {ours.megabytes:,.0f} MB against {theirs.megabytes:,.0f}"
+    yield _translation(work, ours, "`Seq2SeqTrainer`", theirs, references)
 
 
 PARTS = {
