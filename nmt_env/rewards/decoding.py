@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from nmt_env.rewards.base import Reward
@@ -42,6 +41,6 @@ class SearchableReward(Reward):
 
         Takes the `options` of `ranked_translations`.
         """
-        search = partial(ranked_translations, margin=self.margin, **options)
-        lists = search(self.scorer(), self.rank_own, sources, beam)
+        options = {"margin": self.margin, **options}
+        lists = ranked_translations(self.scorer(), self.rank_own, sources, beam, **options)
         return [best.text for best, *_ in lists]

@@ -71,7 +71,10 @@ class Best:
         self.history.append({"step": step, **evaluation.scores})
         if evaluation.merit > self.merit:
             self.merit, self.step = evaluation.merit, step
-            self.weights = {k: v.to("cpu", copy=True) for k, v in module.state_dict().items()}
+            self.weights.clear()  # A large model leaves no room for two copies.
+            state = module.state_dict(keep_vars=True)  # Tied weights are then one object.
+            copies = {own: own.detach().to("cpu", copy=True) for own in set(state.values())}
+            self.weights = {name: copies[own] for name, own in state.items()}
 
     def restore(self, module: nn.Module) -> None:
         if self.weights:
