@@ -1,11 +1,12 @@
 """What the searching agents share: the best path known for each source, and batches of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from agents.base import SentenceAgent
 from agents.experience import Episode, Experience
@@ -17,7 +18,7 @@ from nmt_env.toolkit.search.beam import n_best
 from nmt_env.toolkit.search.paths import score_each_step, score_paths
 from nmt_env.toolkit.text.vocabulary import Tokens
 from nmt_env.toolkit.training import ranks
-from nmt_env.toolkit.training.examples import Example, shuffled_indices
+from nmt_env.toolkit.training.examples import Example, backward_parts, shuffled_indices
 
 POOL = 16  # updates that are planned together: enough sentences to batch them by length
 
@@ -38,6 +39,12 @@ class Batch(NamedTuple):
     remembered: list[Remembered]
     references: list[Example]
     tokens: int  # in the remembered paths and references of all processes
+
+    @property
+    def examples(self) -> list[Example]:
+        """Each source with its remembered path, and then the references."""
+        rows = zip(self.sentences, self.remembered, strict=True)
+        return [(sentence.tokens, path.actions) for sentence, path in rows] + self.references
 
 
 class SearchAgent(SentenceAgent):
@@ -100,6 +107,16 @@ class SearchAgent(SentenceAgent):
             Remembered(paths[index], float(values[index] - weight * log_p), float(values[index]))
             for index, log_p in zip(best, log_probs, strict=True)
         ]
+
+    def backward(self, examples: list[Example], loss: Callable[[list[int]], Tensor]) -> float:
+        """Add the gradient of the examples' `loss`, which is given the rows of each pass."""
+        network, total = self.policy.network, 0.0
+        for rows in backward_parts(network, examples):
+            with mixed_precision(network.device):
+                part = loss(rows) / self.rollout.tokens
+            part.backward()
+            total += part.item()
+        return total
 
     def outputs(self, sources: list[str]) -> list[str]:
         found = self.search([self.task.sentence(source) for source in sources])

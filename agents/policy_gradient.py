@@ -17,6 +17,7 @@ from nmt_env.toolkit.search.sampling import sample
 from nmt_env.toolkit.text.lines import chunks
 from nmt_env.toolkit.text.vocabulary import Tokens
 from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.examples import backward_parts
 
 POOL = 16  # rollouts whose sources are drawn together, and dealt out by length
 
@@ -43,7 +44,7 @@ class PolicyGradientAgent(SentenceAgent):
     family = "sampling"
     least_candidates = 1  # 2 where a source's samples are each other's baseline
     passes = 1
-    rollout: Rollout | None = None
+    rollout: list[Rollout]  # a part for each backward pass
 
     @abstractmethod
     def loss(self, rollout: Rollout, log_probs: Tensor, values: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ class PolicyGradientAgent(SentenceAgent):
         config, task, device = self.config, self.task, self.policy.network.device
         assert config.batch_size and config.candidates
         sentences = [task[i] for i in ranks.shard(self._alike_sources(config.batch_size))]
-        self.rollout = None
+        self.rollout = []
         if not sentences:
             return []
         sources, temperature = [s.tokens for s in sentences], self.policy.temperature
@@ -62,34 +63,57 @@ class PolicyGradientAgent(SentenceAgent):
             groups = sample(scorer, sources, config.candidates, task.max_length)
             repeated = [sentence for sentence in sentences for _ in range(config.candidates)]
             episodes = self.experience.play(repeated, [s.actions for g in groups for s in g])
-        paths = Paths.of(list(chunks((e.actions for e in episodes), config.candidates)), device)
-        anchor = None
-        if config.kl:
-            # Run with gradients on, so that the same kernels are used and the KL is exactly 0
-            # before the first update.
-            with mixed_precision(device):
-                anchor = step_scores(self.anchor.scorer(temperature), sources, paths)
-        flat = torch.tensor(
-            [paid for episode in episodes for paid in episode.rewards], device=device
-        )
-        rewards = flat.new_zeros(paths.mask.shape).masked_scatter(paths.mask, flat)
-        self.rollout = Rollout(sources, paths, rewards, anchor)
+        played = list(chunks(episodes, config.candidates))
+        longest = [max((episode.actions for episode in own), key=len) for own in played]
+        examples = list(zip(sources, longest, strict=True))
+        self.rollout = [
+            self._part([sources[row] for row in rows], [played[row] for row in rows])
+            for rows in backward_parts(self.policy.network, examples, config.candidates)
+        ]
         return episodes
 
     def train(self) -> None:
-        rollout = self.rollout
         # Dividing by the number of actions would bias the gradient, since the policy chose it.
-        tokens = sum(ranks.gather(sum(map(len, rollout.sources)) if rollout else 0))
+        tokens = sum(ranks.gather(sum(len(s) for part in self.rollout for s in part.sources)))
         for index in range(self.passes):
-            if rollout:
-                loss = self._rollout_loss(rollout) / (tokens * rollout.paths.mask.shape[1])
+            total = 0.0
+            for part in self.rollout:
+                loss = self._rollout_loss(part) / (tokens * part.paths.mask.shape[1])
                 loss.backward()
-                self.logger.record("train/loss", loss.item())
+                total += loss.item()
+            self.logger.record("train/loss", total)
             if self.examples:
                 count, weight = self.config.batch_size or 1, self.config.references or 0.0
                 seed = [self.stream, self.rollouts, index]
                 add_reference_gradient(self.policy.network, self.examples, count, weight, seed)
             self.apply_gradients()
+        if self.rollout:
+            self._record_divergences()
+
+    def _part(self, sources: list[Tokens], groups: list[list[Episode]]) -> Rollout:
+        device, anchor = self.anchor.device, None
+        paths = Paths.of([[episode.actions for episode in group] for group in groups], device)
+        if self.config.kl:
+            # Run with gradients on, so that the same kernels are used and the KL is exactly 0
+            # before the first update.
+            with mixed_precision(device):
+                anchor = step_scores(self.anchor.scorer(self.policy.temperature), sources, paths)
+        paid = [reward for group in groups for episode in group for reward in episode.rewards]
+        flat = torch.tensor(paid, device=device)
+        rewards = flat.new_zeros(paths.mask.shape).masked_scatter(paths.mask, flat)
+        return Rollout(sources, paths, rewards, anchor)
+
+    def _record_divergences(self) -> None:
+        """The entropy for each step, and the KL from the anchor for each episode."""
+        own = anchored = steps = episodes = 0.0
+        for part in self.rollout:
+            assert part.old_log_probs is not None
+            own += part.old_log_probs.sum().item()
+            anchored += 0 if part.anchor_log_probs is None else part.anchor_log_probs.sum().item()
+            steps, episodes = steps + int(part.paths.mask.sum()), episodes + part.returns.numel()
+        self.logger.record("train/entropy", -own / steps)
+        if self.config.kl:
+            self.logger.record("train/kl", (own - anchored) / episodes)
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -118,9 +142,7 @@ class PolicyGradientAgent(SentenceAgent):
         values = self.policy.values(hidden)[..., 0] * mask
         if rollout.old_log_probs is None:
             rollout.old_log_probs, rollout.old_values = log_probs.detach(), values.detach()
-            self.logger.record("train/entropy", -rollout.old_log_probs[mask].mean().item())
             if rollout.anchor_log_probs is not None:
                 kl = rollout.old_log_probs - rollout.anchor_log_probs
                 rollout.rewards = rollout.rewards - self.kl_weight * kl
-                self.logger.record("train/kl", kl.sum(-1).mean().item())
         return self.loss(rollout, log_probs, values)

@@ -10,7 +10,7 @@ from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.text.corpus import Pair
 from nmt_env.toolkit.training import ranks
-from nmt_env.toolkit.training.examples import Example, training_examples
+from nmt_env.toolkit.training.examples import Example, backward_parts, training_examples
 from nmt_env.toolkit.training.likelihood import pairs_nll
 
 
@@ -19,9 +19,10 @@ def add_reference_gradient(
 ) -> None:
     """Add the gradient of `weight` times the likelihood loss of `count` random examples."""
     batch = [examples[i] for i in np.random.default_rng(seed).integers(len(examples), size=count)]
-    if share := ranks.shard(batch):
+    share, tokens = ranks.shard(batch), sum(len(target) for _, target in batch)
+    for rows in backward_parts(network, share):
         with mixed_precision(network.device):
-            loss = pairs_nll(network.train(), share) / sum(len(target) for _, target in batch)
+            loss = pairs_nll(network.train(), [share[row] for row in rows]) / tokens
         network.eval()
         (loss * weight).backward()
 

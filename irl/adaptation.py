@@ -72,8 +72,10 @@ def learn_adapted_reward(
         return calibrated(reward, pairs), pairs
 
     folds = []
+    # A fold must not gain characters of its own: it is stepped beside `original`.
+    spelt = [pair for pair in corpus.train if not original.vocabulary.lacking(pair.target)]
     for number, cut in enumerate(cuts, 1):
-        rest = [pair for pair in corpus.train if pair not in cut] or corpus.train
+        rest = [pair for pair in spelt if pair not in cut] or corpus.train
         network = copy.deepcopy(original, {id(original.vocabulary): original.vocabulary})
         pretrain(network, replace(corpus, train=rest, dev=[]), config, workspace(f"fold_{number}"))
         network.requires_grad_(False)

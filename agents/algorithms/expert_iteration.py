@@ -1,7 +1,6 @@
 """Expert iteration (Anthony et al., 2017)."""
 
 from agents.memory import SearchAgent
-from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.training.likelihood import pairs_nll
 
 
@@ -9,12 +8,10 @@ class ExpertIteration(SearchAgent):
     """Imitates the path that search found best, by likelihood. This is no policy gradient."""
 
     def train(self) -> None:
-        batch, network = self.rollout, self.policy.network
-        rows = zip(batch.sentences, batch.remembered, strict=True)
-        if examples := [(s.tokens, path.actions) for s, path in rows] + batch.references:
-            with mixed_precision(network.device):
-                loss = pairs_nll(network.train(), examples) / batch.tokens
-            network.eval()
-            loss.backward()
-            self.logger.record("train/loss", loss.item())
+        examples, network = self.rollout.examples, self.policy.network
+        loss = self.backward(
+            examples, lambda rows: pairs_nll(network.train(), [examples[row] for row in rows])
+        )
+        network.eval()
+        self.logger.record("train/loss", loss)
         self.apply_gradients()

@@ -11,7 +11,13 @@ from agents import losses
 from agents.experience import Episode
 from agents.memory import Remembered, SearchAgent
 from nmt_env.toolkit.models.hardware import mixed_precision
-from nmt_env.toolkit.search.paths import Paths, action_scores, hidden_states, score_paths
+from nmt_env.toolkit.search.paths import (
+    Paths,
+    action_scores,
+    hidden_states,
+    score_paths,
+    step_scores,
+)
 from nmt_env.toolkit.search.sampling import sample
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.likelihood import local_nll
@@ -37,6 +43,7 @@ class MAPO(SearchAgent):
     # update earned beyond its own. So about half of the samples are reinforced.
     offset = 0.0
     _fresh: list[Fresh]
+    _rest: dict[int, float]  # the weight that each row's remembered path leaves for its samples
 
     def play(self) -> list[Episode]:
         remembered, batch = super().play(), self.rollout
@@ -53,11 +60,13 @@ class MAPO(SearchAgent):
 
     def train(self) -> None:
         batch = self.rollout
-        if batch.indices or batch.references:
-            with mixed_precision(self.policy.network.device):
-                loss = self._loss() / batch.tokens
-            loss.backward()
-            self.logger.record("train/loss", loss.item())
+        self._rest = {}
+        loss = self.backward(batch.examples, self._known_loss)
+        # A sample that is the remembered path adds nothing: that term is known.
+        new = [f for f in self._fresh if f.episode.actions != batch.remembered[f.row].actions]
+        drawn = [(batch.sentences[fresh.row].tokens, fresh.episode.actions) for fresh in new]
+        loss += self.backward(drawn, lambda rows: self._sampled_loss([new[row] for row in rows]))
+        self.logger.record("train/loss", loss)
         self.apply_gradients()
         gaps = [
             value - self.kl_weight * log_prob - batch.remembered[row].value
@@ -93,36 +102,34 @@ class MAPO(SearchAgent):
         values = [r + self.kl_weight * log_p for r, log_p in zip(paid, anchored, strict=True)]
         return list(map(Fresh, rows, episodes, values, (log_prob for _, log_prob in drawn)))
 
-    def _loss(self) -> Tensor:
-        """One pass reads the remembered paths and the references, with dropout. A second reads
-        the samples as they were drawn, without."""
-        batch, network, config = self.rollout, self.policy.network, self.config
-        scorer, count = network.scorer(self.policy.temperature), len(batch.indices)
-        sources = [sentence.tokens for sentence in batch.sentences]
-        targets = [path.actions for path in batch.remembered] + [y for _, y in batch.references]
-        paths = Paths.of([[target] for target in targets], network.device)
-        state = network.train().start(sources + [x for x, _ in batch.references])
+    def _known_loss(self, rows: list[int]) -> Tensor:
+        """Of these rows of the batch's examples, read with dropout."""
+        batch, network, examples = self.rollout, self.policy.network, self.rollout.examples
+        own = [row for row in rows if row < len(batch.indices)]  # The references follow them.
+        paths, count = Paths.of([[examples[row][1]] for row in rows], network.device), len(own)
+        state = network.train().start([examples[row][0] for row in rows])
         hidden = hidden_states(network, state, paths)
         network.eval()
         loss = hidden.new_zeros((), dtype=torch.float32)
-        if batch.references:
+        if count < len(rows):
             loss = local_nll(network, hidden[count:], paths[count:])
         if not count:
             return loss
+        scorer = network.scorer(self.policy.temperature)
         log_probs = action_scores(scorer, hidden[:count], paths[:count]).sum((1, 2))
-        values = log_probs.new_tensor([path.value for path in batch.remembered])
-        baselines = values + self.offset
-        weights, rest = losses.memory_weights(log_probs, config.memory_floor)
-        loss = loss + self._term(log_probs, values - baselines, weights)
-        # A sample that is the remembered path adds nothing: that term is known.
-        if new := [f for f in self._fresh if f.episode.actions != batch.remembered[f.row].actions]:
-            rows = [fresh.row for fresh in new]
-            paths = Paths.of([[fresh.episode.actions] for fresh in new], network.device)
-            hidden = hidden_states(network, network.start([sources[row] for row in rows]), paths)
-            log_probs = action_scores(scorer, hidden, paths).sum((1, 2))
-            gains = log_probs.new_tensor([fresh.value for fresh in new]) - baselines[rows]
-            loss = loss + self._term(log_probs, gains, rest[rows] * count / len(self._fresh))
-        return loss
+        weights, rest = losses.memory_weights(log_probs, self.config.memory_floor)
+        self._rest.update(zip(own, rest.tolist(), strict=True))
+        return loss + self._term(log_probs, torch.full_like(log_probs, -self.offset), weights)
+
+    def _sampled_loss(self, samples: list[Fresh]) -> Tensor:
+        """Samples are read as they were drawn, without dropout."""
+        batch, network, rows = self.rollout, self.policy.network, [own.row for own in samples]
+        sources = [batch.sentences[row].tokens for row in rows]
+        paths = Paths.of([[own.episode.actions] for own in samples], network.device)
+        log_probs = step_scores(network.scorer(self.policy.temperature), sources, paths).sum((1, 2))
+        gains = [own.value - batch.remembered[own.row].value - self.offset for own in samples]
+        weights = [self._rest[row] * len(batch.indices) / len(self._fresh) for row in rows]
+        return self._term(log_probs, *map(log_probs.new_tensor, (gains, weights)))
 
     def _term(self, log_probs: Tensor, gains: Tensor, weights: Tensor) -> Tensor:
         """Divided by the clip, so that a path counts at most as much as a reference. All (N,)."""
@@ -131,4 +138,4 @@ class MAPO(SearchAgent):
         return losses.policy_gradient(log_probs, weights * advantages)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_fresh"]
+        return [*super()._excluded_save_params(), "_fresh", "_rest"]

@@ -203,7 +203,21 @@ class LearnedReward(SearchableReward):
 
         With no translator, each sentence is one token.
         """
+        return self._explain(self._read_within_limit(sources, targets, first_line))
+
+    def token_values(
+        self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
+    ) -> dict[str, TokenValues]:
+        """`explain` as "rewards", and unweighted values from each feature that can place them."""
         reading = self._read_within_limit(sources, targets, first_line)
+        texts = reading.texts
+        found = {"steps": self._beside_tokens(texts, texts.step_scores)} if self.steps else {}
+        for part in self.parts:
+            found |= part.token_values(texts)
+        joined = {name: reading.joined(rows) for name, rows in found.items()}
+        return joined | {"rewards": self._explain(reading)}
+
+    def _explain(self, reading: Reading) -> TokenValues:
         texts = reading.texts
         rows = [[(target, 0.0)] for target in texts.targets]
         if self.steps:
@@ -213,17 +227,6 @@ class LearnedReward(SearchableReward):
         for row, ending in zip(rows, endings, strict=True):
             row[-1] = (row[-1][0], row[-1][1] + ending)
         return reading.joined(rows)
-
-    def token_values(
-        self, sources: Sequence[str], targets: Sequence[str], first_line: int = 1
-    ) -> dict[str, TokenValues]:
-        """Unweighted, from each feature that can tell where in a pair its values come from."""
-        reading = self._read_within_limit(sources, targets, first_line)
-        texts = reading.texts
-        found = {"steps": self._beside_tokens(texts, texts.step_scores)} if self.steps else {}
-        for part in self.parts:
-            found |= part.token_values(texts)
-        return {name: reading.joined(rows) for name, rows in found.items()}
 
     @property
     def _translator(self) -> StepScores:

@@ -32,13 +32,14 @@ def main(args: Namespace) -> None:
     reward = load_reward(within_run(args.reward, "reward"), args.pair, features)
 
     def explain(sources: list[str], targets: list[str], first_line: int) -> list[dict[str, Any]]:
-        found = reward.token_values(sources, targets, first_line) if has_encoder else {}
+        lines = sources, targets, first_line
+        found = reward.token_values(*lines) if has_encoder else {"rewards": reward.explain(*lines)}
         words = {name: found[name] for name in WORD_FAULTS if name in found}
         return [
             {"score": sum(paid for _, paid in steps)}
             | dict(zip(("tokens", "rewards"), zip(*steps, strict=True), strict=True))
             | {name: own[index] for name, own in words.items()}
-            for index, steps in enumerate(reward.explain(sources, targets, first_line))
+            for index, steps in enumerate(found["rewards"])
         ]
 
     has_encoder = any(isinstance(part, EncoderFeature) for part in reward.parts)

@@ -238,3 +238,19 @@ def test_reward_hacking_stops_training_and_keeps_the_start(toy, corpus, weak_mod
     torch.testing.assert_close(
         agent.policy.network.state_dict(), load_network(weak_model).state_dict()
     )
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_batch_taken_in_parts_gives_the_same_gradient(name, toy, corpus, monkeypatch):
+    monkeypatch.setattr("nmt_env.toolkit.models.hardware.fast_dtype", lambda _: torch.float32)
+
+    def gradient(pass_tokens):
+        config = AgentConfig(batch_size=12, dropout=0, explore=0.5, references=1)
+        agent = AGENTS[name](TranslationPolicy, toy, config, references=corpus.train, seed=0)
+        agent.policy.network.pass_tokens = pass_tokens
+        monkeypatch.setattr(agent, "apply_gradients", lambda: None)
+        agent.learn(1)
+        return torch.cat([p.grad.flatten() for p in agent.policy.network.parameters()])
+
+    whole = gradient(None)
+    assert 0 < (gradient(40) - whole).norm() < 1e-3 * whole.norm()

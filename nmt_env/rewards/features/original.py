@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from nmt_env.rewards.features.judge import Judge
 from nmt_env.toolkit.models.network import Network
 
-SHARE = 1 / 3  # of the two models' weight, with which decoding was best on dev
+MOST_SHARE = 1 / 3  # of the two models' weight; chosen on dev
 
 
 class Original(Judge):
@@ -25,5 +25,5 @@ class Original(Judge):
         """A fine-tuned translator is overconfident, so the fit may move all of its weight here.
         Its best paths are still the better."""
         total = weights["steps"] + weights["original"]
-        shared = {"steps": (1 - SHARE) * total, "original": SHARE * total}
-        return shared if weights["original"] > 0 else {}
+        shared = {"steps": (1 - MOST_SHARE) * total, "original": MOST_SHARE * total}
+        return shared if weights["original"] > MOST_SHARE * total else {}

@@ -1,5 +1,6 @@
 """Load a Hugging Face translator by name or folder, running none of its code."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -17,6 +18,11 @@ from nmt_env.toolkit.models.process import is_out_of_memory
 from nmt_env.toolkit.text.corpus import parse_pair
 
 FAMILIES = ("t5", "marian", "m2m_100", "mbart")
+
+# Transformers expects every T5 to have a tied output layer, and warns that flan-t5 has none.
+logging.getLogger("transformers.modeling_utils").addFilter(
+    lambda record: "so we will NOT tie them" not in record.getMessage()
+)
 
 
 def load_pretrained(name: str, pair: str | None, prefix: str | None = None) -> HuggingFaceNetwork:

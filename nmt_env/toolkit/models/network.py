@@ -46,6 +46,7 @@ class Network(nn.Module, ABC):
 
     rows_may_differ = False  # if so, it takes a State with `positions`
     reads_places = False  # if so, search leaves out the paths that have ended
+    pass_tokens: int | None = None  # of one backward pass on a CPU, if a whole batch is too much
     banned: Tensor
 
     def __init__(self, vocabulary: Vocabulary, languages: tuple[str, str], bos: int) -> None:

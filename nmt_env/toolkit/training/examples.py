@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmt_env.toolkit.errors import InputError
+from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.search.batching import length_batches
 from nmt_env.toolkit.text.corpus import Pair, sides
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
@@ -14,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 Example = tuple[Tokens, Tokens]
 TRAINING_TOKENS = 256  # longer pairs are skipped in training
+GPU_PASSES = 8  # A GPU needs this many times a CPU's tokens to be kept busy.
 
 
 def encode_pairs(vocabulary: Vocabulary, pairs: Sequence[Pair]) -> list[Example]:
@@ -51,6 +53,22 @@ def shuffled_indices(
     lengths = np.maximum(source, target).tolist()
     batches = length_batches(order.tolist(), lengths, size, 64 * size)
     return [batches[b] for b in rng.permutation(len(batches))]
+
+
+def backward_parts(
+    network: Network, examples: Sequence[Example], paths: int = 1
+) -> list[list[int]]:
+    """A batch's indices, in parts whose gradients are taken in turn to bound the memory.
+
+    Args:
+        paths: how many targets each example stands for.
+    """
+    indices, lengths = list(range(len(examples))), [max(map(len, own)) for own in examples]
+    if not network.pass_tokens:
+        return [indices] if indices else []
+    most = network.pass_tokens * (1 if network.device.type == "cpu" else GPU_PASSES)
+    order = sorted(indices, key=lengths.__getitem__)
+    return list(map(sorted, length_batches(order, lengths, len(indices), most // paths)))
 
 
 class BatchStream:

@@ -1,5 +1,7 @@
 """Locally normalised training of a network on the references."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,12 @@ from nmt_env.toolkit.text.vocabulary import SubwordVocabulary, Vocabulary
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.checkpoint import Checkpoint
 from nmt_env.toolkit.training.config import PretrainConfig, default_vocabulary_size
-from nmt_env.toolkit.training.examples import BatchStream, Example, training_examples
+from nmt_env.toolkit.training.examples import (
+    BatchStream,
+    Example,
+    backward_parts,
+    training_examples,
+)
 from nmt_env.toolkit.training.likelihood import pairs_nll
 from nmt_env.toolkit.training.loop import Budget, Workspace, drive
 from nmt_env.toolkit.training.optimiser import Optimiser
@@ -113,7 +120,8 @@ def train_locally(
     optimiser = optimiser_for(
         network, config.learning_rate or 0.0, Checkpoint(workspace.checkpoint)
     )
-    job = Supervised(network, optimiser, batches, loss, evaluate, config.seed)
+    parts = partial(backward_parts, network)
+    job = Supervised(network, optimiser, batches, loss, evaluate, config.seed, parts=parts)
     budget = Budget(round(config.epochs * batches.per_epoch), config.minutes)
     evaluations = (6 if isinstance(network, BuiltinNetwork) else 3) * bool(dev)
     return drive(

@@ -32,14 +32,19 @@ class Supervised(Job):
     judge: Callable[[], Evaluation]
     seed: int
     size: Callable[[list[Example]], int] = target_tokens  # what the summed loss is divided by
+    # a process's examples -> the indices in each of its backward passes
+    parts: Callable[[list[Example]], list[list[int]]] = lambda share: [list(range(len(share)))]
 
     def update(self, step: int, progress: float, log: Log) -> None:
         ranks.reseed(self.seed, step)
         batch, figures = self.batches[step], dict[str, float]()
         if share := ranks.shard(batch):
-            loss, figures = self.loss(share, progress)
-            (loss / self.size(batch)).backward()
-            figures["loss"] = loss.item() / self.size(share)
+            total = 0.0
+            for rows in self.parts(share):
+                loss, figures = self.loss([share[row] for row in rows], progress)
+                (loss / self.size(batch)).backward()
+                total += loss.item()
+            figures["loss"] = total / self.size(share)
         figures |= self.optimiser.step(schedule(progress))
         if step % LOG_INTERVAL == 0:
             log.scalars(figures, step + 1, "train/")
