@@ -16,7 +16,7 @@ FAMILIES = {
 # At 1, label smoothing puts a stray token in most samples, and the updates go to removing those.
 TEMPERATURE = 0.7
 SAMPLED_SOURCES = 30_000  # the most that a sampling agent visits by default
-PRETRAINED_SOURCES = 10_000  # and a searching one on a pretrained model
+PRETRAINED_SOURCES = 4000  # and a searching one on a pretrained model
 
 
 @dataclass(frozen=True, kw_only=True)

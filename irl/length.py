@@ -16,9 +16,9 @@ from nmt_env.toolkit.text.corpus import sides
 from nmt_env.toolkit.text.metrics import count_words, tokenizer_for
 
 _MOVES = np.array(sorted(np.arange(-1, 1.01, 0.02), key=abs))  # the smallest wins a tie
-# Nats for each token, in an adapted reward. A pretrained model's length hardly responds to more,
-# which only picks the clumsiest path of the beam. Chosen on dev.
-MOST_BONUS = 1.1
+# Nats for each token, in an adapted reward; chosen on dev. A pretrained model's length responds
+# little, so the search for it starts low, and more than the most only picks the clumsiest path.
+FIRST_BONUS, MOST_BONUS = 0.5, 1.1
 
 
 def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
@@ -26,7 +26,8 @@ def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
 
     Each round searches once, and moves the weight by reranking what it found.
     """
-    bonus = folds[0][0].weights.get("length", 0.0)
+    nat = folds[0][0].twins_weight
+    bonus = FIRST_BONUS * nat if nat else folds[0][0].weights.get("length", 0.0)
     # As near as the pairs can tell is a match: where length hardly responds, the bonus stays put.
     near = min(0.03, max(0.005, 3 / sum(len(pairs) for _, pairs in folds)))
     for _ in range(rounds):
@@ -36,7 +37,6 @@ def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
             written += _words(reward.with_weights({"length": bonus}), sources, beam, tokenize)
             expert += sum(count_words(references, tokenize))
         bonus += float(_MOVES[np.maximum(np.abs(written / expert - 1), near).argmin()])
-    nat = folds[0][0].twins_weight
     return min(bonus, MOST_BONUS * nat) if nat else bonus
 
 

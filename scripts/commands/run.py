@@ -1,8 +1,8 @@
 """Do the whole job: train a translator, learn the reward, train the agent, and report.
 
 With --model the translator is that model, fine-tuned. Without, it is trained from scratch.
-DIR gets start/, reward/, policy/, tensorboard/, translations/, results.json and report.html,
-and from scratch also base/ and anchor/. After an interruption, the same command carries on.
+DIR gets start/, anchor/, reward/, policy/, tensorboard/, translations/, results.json and
+report.html, and from scratch also base/. After an interruption, the same command carries on.
 """
 
 import json
@@ -86,9 +86,9 @@ def _plan(args: Namespace) -> tuple[Plan, Corpus]:
     if plan.reverse and not plan.model:
         raise InputError("--reverse goes with --model")
     corpus = options.read_corpus(args, plan.model)
-    if plan.model:
-        return from_pretrained(plan, corpus)
-    base = options.read_settings(args, PretrainConfig, "pretrain", saved.get("pretraining"))
     epochs = {"epochs": (saved["anchor"] or {}).get("epochs", 0)} if "anchor" in saved else None
     anchor = options.read_settings(args, AnchorConfig, "anchor", epochs)
+    if plan.model:
+        return from_pretrained(plan, anchor, corpus)
+    base = options.read_settings(args, PretrainConfig, "pretrain", saved.get("pretraining"))
     return from_scratch(replace(plan, pretraining=base), anchor, corpus), corpus

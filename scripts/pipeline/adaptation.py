@@ -11,10 +11,13 @@ from nmt_env.rewards.features.base import Feature
 from nmt_env.rewards.features.encoder import load_encoder
 from nmt_env.rewards.features.function import Function
 from nmt_env.rewards.folder import save_reward
-from nmt_env.toolkit.models.folder import load_network
+from nmt_env.toolkit.models.folder import load_network, save_network
 from nmt_env.toolkit.text.corpus import Corpus, Pair, format_pair
 from nmt_env.toolkit.text.sentences import split_sentences
 from nmt_env.toolkit.training import ranks
+from nmt_env.toolkit.training.averaging import average_if_better
+from nmt_env.toolkit.training.pretraining import pretrain
+from nmt_env.toolkit.training.selection import DevSet
 
 from ..options import read_features
 from . import stages
@@ -24,7 +27,7 @@ NOISE = 2.0  # in BLEU + chrF, on the few pairs that cross-validation has
 
 
 def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
-    """Write start/, reward/ and policy/. Returns each stage's record."""
+    """Write start/, anchor/, reward/ and policy/. Returns each stage's record."""
     assert plan.model
     parts: list[Feature] = [Function(*item) for item in read_features(list(plan.features)).items()]
     if plan.reverse:  # A wrong name is refused before any training.
@@ -39,6 +42,8 @@ def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
         )
 
     records = {"start": stages.pretrain_stage(corpus, plan.start, out.part("start"), plan.model)}
+    if plan.anchor:
+        records["anchor"] = _anchor_stage(corpus, plan, out)
     records["reward"] = _reward_stage(corpus, plan, out, parts_for)
 
     training, verdict = plan.training, None
@@ -54,24 +59,44 @@ def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
     lines = corpus.mono or [source for source, _ in corpus.train]
     mono = [part for line in lines for part in split_sentences(line, corpus.languages[0])]
     practice = replace(corpus, mono=list(dict.fromkeys(mono)), dev=corpus.dev or corpus.train)
-    models = str(out.folder / "start"), str(out.folder / "reward")
+    models = str(out.folder / plan.anchor_name), str(out.folder / "reward")
     record = stages.agent_stage(
         practice, training, plan.agent, out.part("policy"), *models, plan.features
     )
     return records | {"policy": record | {"verdict": verdict or record["verdict"]}}
 
 
+def _anchor_stage(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
+    """Fine-tune again with another seed, and take the mean of the two models' weights."""
+    assert plan.model and plan.anchor
+    start, own = str(out.folder / "start"), out.part("anchor")
+    inputs: dict[str, str | None] = {"model": plan.model, "start": start}
+    with own.stage(corpus, inputs, pretraining=asdict(plan.anchor)) as stage:
+        if stage.results is not None:
+            return stage.results
+        second = load_network(plan.model, corpus.pair)
+        pretrain(second, replace(corpus, dev=[]), plan.anchor, stage.workspace("anchor"))
+
+        def average() -> dict[str, Any]:
+            network = load_network(start, corpus.pair)
+            best = average_if_better(network, second, DevSet(network, corpus.dev))
+            save_network(network, own.folder)
+            return {"history": best.history, "best_step": best.step}
+
+        return stage.finish(ranks.from_writer(average))
+
+
 def _reward_stage(
     corpus: Corpus, plan: Plan, out: stages.Output, parts: Callable[[Sequence[Pair]], list[Feature]]
 ) -> dict[str, Any]:
     assert plan.model
-    start = str(out.folder / "start")
-    inputs = {"model": start, "original": plan.model, "reverse": plan.reverse}
+    anchor = str(out.folder / plan.anchor_name)
+    inputs = {"model": anchor, "original": plan.model, "reverse": plan.reverse}
     settings = {"folds": asdict(plan.start), "features": plan.features, "encoder": plan.encoder}
     with out.part("reward").stage(corpus, inputs, **settings) as stage:
         if stage.results is not None:
             return stage.results
-        original, tuned = (load_network(name, corpus.pair) for name in (plan.model, start))
+        original, tuned = (load_network(name, corpus.pair) for name in (plan.model, anchor))
         reward, folds, record = learn_adapted_reward(
             original, tuned, corpus, plan.start, parts, stage.workspace
         )

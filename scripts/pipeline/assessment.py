@@ -78,11 +78,11 @@ def _systems(
     anchor, searched = f"{plan.anchor_name}, greedy", f"{plan.anchor_name}, beam {BEAM}"
     systems = {anchor: system(folder / plan.anchor_name, 1)}
     systems[searched] = system(folder / plan.anchor_name, BEAM)
+    systems["start, greedy"] = system(folder / "start", 1)
     if plan.model:
         systems["as given, greedy"] = system(plan.model, 1)
         baseline, width = searched, BEAM
     else:
-        systems["start, greedy"] = system(folder / "start", 1)
         base = load_network(folder / "base")
         dev = DevSet(base, corpus.dev)
         beam = max(
@@ -96,7 +96,8 @@ def _systems(
     systems[POLICY] = system(folder / "policy", 1)
     if not plan.model:
         systems[f"policy, beam {BEAM}"] = system(folder / "policy", BEAM)
-    return systems, [(anchor, POLICY), (baseline, as_is)]
+    control = [("start, greedy", POLICY)] if plan.model and plan.anchor else []
+    return systems, [(anchor, POLICY), (baseline, as_is), *control]
 
 
 def _most_changed(

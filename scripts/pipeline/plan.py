@@ -22,7 +22,7 @@ LEAST_DEV, LEAST_HELD_OUT = 100, 300  # pairs, when starting from a pretrained m
 @dataclass(frozen=True, kw_only=True)
 class AnchorConfig(Settings):
     epochs: float | None = setting(
-        None, "more passes for start/ before the agent; 0 skips them", least=0
+        None, "more passes before the agent, or with --model a second fine-tuning; 0 skips", least=0
     )
 
 
@@ -79,7 +79,7 @@ def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
     )
 
 
-def from_pretrained(plan: Plan, corpus: Corpus) -> tuple[Plan, Corpus]:
+def from_pretrained(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> tuple[Plan, Corpus]:
     """Resolve a plan that has a pretrained model. Pairs that were set aside go back into training
     if they are too few to trust: cross-validation then does their work."""
     if not corpus.dev_given and len(corpus.dev) < LEAST_DEV:
@@ -88,9 +88,13 @@ def from_pretrained(plan: Plan, corpus: Corpus) -> tuple[Plan, Corpus]:
         corpus = replace(corpus, train=corpus.train + corpus.held_out, held_out=[])
     training = replace(plan.training, keep_last=plan.training.keep_last or not corpus.dev)
     sources = len(corpus.mono or corpus.train)
+    start = plan.start.for_fine_tuning(corpus)
+    epochs = start.epochs if anchor.epochs is None else anchor.epochs
+    second = replace(start, epochs=epochs, seed=(start.seed + 7) % 2**32)
     return replace(
         plan,
-        start=plan.start.for_fine_tuning(corpus),
+        start=start,
+        anchor=second if epochs and corpus.dev else None,  # Only dev can vouch for an average.
         reward=replace(plan.reward, judges=()).resolved(corpus),
         training=training.resolved(sources, built_in=False),
         agent=plan.agent.resolved(training.family, built_in=False, sources=sources),

@@ -20,7 +20,9 @@ def write_report(path: Path, results: Mapping[str, Any]) -> None:
         TEMPLATE.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     stages = results["stages"]
-    offsets = {"base": 0, "start": 0, "anchor": stages["start"]["best_step"]}
+    offsets = {"base": 0, "start": 0}
+    if "base" in stages:  # From scratch the anchor trains on. An averaged one has no curve.
+        offsets["anchor"] = stages["start"]["best_step"]
     pretrained = {
         name: [{**row, "step": offset + row["step"]} for row in stages[name]["history"]]
         for name, offset in offsets.items()

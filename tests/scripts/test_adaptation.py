@@ -3,14 +3,18 @@
 import json
 
 import pytest
+import torch
 import transformers
 
 from irl.adaptation import cut_folds
 from nmt_env import load_network, load_reward, save_reward, translate
 from nmt_env.rewards.features.base import Texts
+from nmt_env.rewards.features.original import Original
 from nmt_env.rewards.features.wording import Wording
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.toolkit.text.corpus import Pair, sides
+from nmt_env.toolkit.training.averaging import average_if_better
+from nmt_env.toolkit.training.selection import DevSet
 from tests.tiny_encoder import save_tiny_encoder
 from tests.tiny_translators import save_tiny_translator
 
@@ -88,5 +92,35 @@ def test_a_large_dev_set_spares_the_folds(cli, corpus, tmp_path):
     write_table(data / "dev.tsv", corpus.dev[:100])
     write_table(data / "test.tsv", corpus.dev[100:104])
     cli("run", "--model", BUILT_IN, "--data", data, "--pair", "en-de", "--out", tmp_path / "run")
-    assert {path.name for path in (tmp_path / "run/tensorboard").iterdir()} == {"start", "policy"}
+    logged = {path.name for path in (tmp_path / "run/tensorboard").iterdir()}
+    assert logged == {"start", "anchor", "policy"}
+    gains = [(gain["system"], gain["over"]) for gain in results_of(tmp_path / "run")["gains"]]
+    assert gains[0] == ("policy, greedy", "anchor, greedy")
+    assert gains[-1] == ("policy, greedy", "start, greedy")
     assert load_reward(tmp_path / "run/reward").weights["steps"] > 0
+
+
+def test_wording_doubts_a_word_that_is_seen_once():
+    wording = Wording.between(["du"] * 30 + ["Zweig"], ["Sie"] * 31)
+    du, rare = wording.values(Texts([""] * 2, ["du", "Zweig"]))["wording"]
+    assert du > 2.5 and 0 < rare < 0.1
+
+
+@pytest.mark.parametrize(("fitted", "used"), [(0.05, 0.05), (-0.2, -0.2), (0.9, 1 / 3)])
+def test_decoding_never_raises_the_share_of_the_model_as_given(fitted, used):
+    weights = {"steps": 1 - fitted, "original": fitted}
+    weights |= Original(load_network(BUILT_IN)).for_decoding(weights)
+    assert weights == pytest.approx({"steps": 1 - used, "original": used})
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_the_mean_of_two_models_is_kept_only_if_it_is_better(helps, corpus):
+    good, network, other = (load_network(BUILT_IN) for _ in range(3))
+    torch.manual_seed(0)
+    for ours, theirs in zip(network.parameters(), other.parameters(), strict=True):
+        noise = 0.3 * torch.randn_like(ours)
+        ours.data += noise * helps
+        theirs.data -= noise
+    best = average_if_better(network, other, DevSet(network, corpus.dev[:30]))
+    assert best.step == helps
+    torch.testing.assert_close(network.state_dict(), good.state_dict())

@@ -17,15 +17,26 @@ from nmt_env.rewards.features.base import Columns, Feature, Texts
 _WORD = regex.compile(r"[\w--[\p{Ideographic}\p{Hiragana}\p{Line_Break=SA}]]+|\S", regex.VERSION1)
 MOST_PHRASES = 20_000  # the commonest are kept
 FOR_DECODING = 1 / 3  # of the fitted weight; chosen on dev
+DOUBT = 8  # a difference of counts is half believed at the root of this many standard errors
+
+
+def preference(references: int, translations: int) -> float:
+    """The log-ratio of a phrase's two counts a and b, shrunk as far as chance explains it.
+
+        log ((1 + a) / (1 + b)) * z^2 / (z^2 + DOUBT), where z^2 = (a - b)^2 / (a + b)
+
+    Unshrunk, each word that one reference happened to use would be worth inserting anywhere.
+    """
+    evidence = (references - translations) ** 2 / (references + translations)
+    return math.log((1 + references) / (1 + translations)) * evidence / (evidence + DOUBT)
 
 
 @dataclass(frozen=True)
 class Wording(Feature):
-    """The sum, over a text's words and pairs of words g, of a log-ratio of counts:
+    """The sum, over a text's words and pairs of words g, of their `preference`.
 
-        log (1 + count of g in the references) - log (1 + count of g in the model's translations)
-
-    Both are counted on the same sources, so that the topic cancels and the choice of words stays.
+    The references and the model's translations are of the same sources, so that the topic cancels
+    and the choice of words stays.
     """
 
     ratios: Mapping[str, float]
@@ -38,7 +49,7 @@ class Wording(Feature):
             for texts in (references, translations)
         )
         common = (phrase for phrase, _ in (theirs + ours).most_common(MOST_PHRASES))
-        return cls({g: round(math.log((1 + theirs[g]) / (1 + ours[g])), 3) for g in common})
+        return cls({g: round(preference(theirs[g], ours[g]), 3) for g in common})
 
     def values(self, texts: Texts) -> Columns:
         sums = [sum(self.ratios.get(g, 0.0) for g in _phrases(text)) for text in texts.targets]
