@@ -5,7 +5,11 @@ Each agent trains as `train-agent` does. The study resumes where it stopped.
 
 import json
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
+
+from nmt_cli.pipeline.adaptation import for_practice
+from nmt_cli.pipeline.plan import pairs_for_adapting
 
 import irl
 from agents import TrainingConfig, train_agent
@@ -34,11 +38,16 @@ def likelihood(args: Namespace, corpus: Corpus) -> Row:
 
 def agent(algo: str, learned: bool, args: Namespace, corpus: Corpus) -> Row:
     """Its last state is kept: a control that falls back on the anchor would say nothing."""
+    results, config = _results(args), TrainingConfig(algo=algo, refits=1)
+    if results["settings"]["model"]:  # As `run --model` does.
+        corpus = for_practice(pairs_for_adapting(corpus))
+        same = TrainingConfig(**results["settings"]["training"])
+        config = replace(same, algo=algo) if same.family == config.family else config
     paid = load_reward(args.run / "reward") if learned else constant
     refitter = irl.Refitter(paid, corpus.held_out) if learned and corpus.held_out else None
-    anchor = args.run / _results(args)["anchor"]
+    anchor = args.run / results["anchor"]
     env = make_sb3_env(64, reward=paid, data=corpus, vocabulary=anchor)
-    config = TrainingConfig(algo=algo, evaluations=1, keep_last=True, refits=1)
+    config = replace(config, evaluations=1, keep_last=True)
     trained = train_agent(env, corpus, config, refit=refitter and (refitter, refitter.pairs))
     return _measure(trained.network, corpus, trained.best.history[-1])
 

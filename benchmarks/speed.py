@@ -204,11 +204,12 @@ def t5(args: Namespace, corpus: Corpus) -> Iterator[Line]:
     python = peers.python_of("ctranslate2", args.peers)
     with tempfile.TemporaryDirectory() as folder:
         nmt_irl("export", *model, "--format", "ctranslate2", "--out", folder)
-        for precision, options in [("int8", ["--int8"]), ("float32", [])]:
-            work = f"`translate`, t5-small, beam 5, {len(sources)} lines, {precision}"
-            ours = nmt_irl("translate", *model, *options, text=text)
+        for precision, settings in [("int8", ["--int8", "--int8 --margin 1"]), ("float32", [""])]:
             theirs = command("-c", peers.CTRANSLATE2, folder, precision, text=text, python=python)
-            yield _translation(work, ours, "CTranslate2", theirs, references)
+            for options in settings:
+                work = f"`translate {options}`, t5-small, beam 5, {len(sources)} lines"
+                ours = nmt_irl("translate", *model, *options.split(), text=text)
+                yield _translation(work, ours, f"CTranslate2 in {precision}", theirs, references)
 
 
 def encoder(args: Namespace, corpus: Corpus) -> Iterator[Line]:

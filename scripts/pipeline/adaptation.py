@@ -55,15 +55,18 @@ def adapt(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
                 "in cross-validation the translations that the reward prefers were worse than the "
                 "fine-tuned model's, so no agent was trained and that model is kept"
             )
-    # The model translates a sentence at a time, so that is what the agent practises.
-    lines = corpus.mono or [source for source, _ in corpus.train]
-    mono = [part for line in lines for part in split_sentences(line, corpus.languages[0])]
-    practice = replace(corpus, mono=list(dict.fromkeys(mono)), dev=corpus.dev or corpus.train)
     models = str(out.folder / plan.anchor_name), str(out.folder / "reward")
     record = stages.agent_stage(
-        practice, training, plan.agent, out.part("policy"), *models, plan.features
+        for_practice(corpus), training, plan.agent, out.part("policy"), *models, plan.features
     )
     return records | {"policy": record | {"verdict": verdict or record["verdict"]}}
+
+
+def for_practice(corpus: Corpus) -> Corpus:
+    """The agent's corpus. The model translates a sentence at a time, so it practises on those."""
+    lines = corpus.mono or [source for source, _ in corpus.train]
+    mono = [part for line in lines for part in split_sentences(line, corpus.languages[0])]
+    return replace(corpus, mono=list(dict.fromkeys(mono)), dev=corpus.dev or corpus.train)
 
 
 def _anchor_stage(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:

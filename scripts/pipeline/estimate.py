@@ -3,7 +3,7 @@
 from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.training.config import PretrainConfig
 
-from .plan import Plan
+from .plan import LEAST_DEV, Plan
 
 # Characters of source and target for each second of one thread in float32, for a network of one
 # layer of width 100. A pretrained model is taken to be t5-small. All was fitted to timed runs.
@@ -30,7 +30,7 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
     sources, epochs = len(corpus.mono or corpus.train), plan.training.epochs or 0
     if plan.model:
         folds = (2 if pairs < 450 else 1) * pairs * (plan.start.epochs or 0)
-        folds *= len(corpus.dev) < 100  # A larger dev set stands in for them.
+        folds *= len(corpus.dev) < LEAST_DEV  # A larger dev set stands in for them.
         reward, search, update, report = folds + 12 * min(pairs, 160), 2.5, 1.4, 3
     else:
         judges = len(plan.reward.judges) * (plan.reward.judge_epochs or 0)

@@ -79,13 +79,19 @@ def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
     )
 
 
-def from_pretrained(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> tuple[Plan, Corpus]:
-    """Resolve a plan that has a pretrained model. Pairs that were set aside go back into training
-    if they are too few to trust: cross-validation then does their work."""
+def pairs_for_adapting(corpus: Corpus) -> Corpus:
+    """Pairs that were set aside go back into training if they are too few to trust:
+    cross-validation then does their work."""
     if not corpus.dev_given and len(corpus.dev) < LEAST_DEV:
-        corpus = corpus.rejoined()
-    elif len(corpus.held_out) < LEAST_HELD_OUT:
-        corpus = replace(corpus, train=corpus.train + corpus.held_out, held_out=[])
+        return corpus.rejoined()
+    if len(corpus.held_out) < LEAST_HELD_OUT:
+        return replace(corpus, train=corpus.train + corpus.held_out, held_out=[])
+    return corpus
+
+
+def from_pretrained(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> tuple[Plan, Corpus]:
+    """Resolve a plan that has a pretrained model."""
+    corpus = pairs_for_adapting(corpus)
     training = replace(plan.training, keep_last=plan.training.keep_last or not corpus.dev)
     sources = len(corpus.mono or corpus.train)
     start = plan.start.for_fine_tuning(corpus)
