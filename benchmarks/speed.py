@@ -207,7 +207,7 @@ def t5(args: Namespace, corpus: Corpus) -> Iterator[Line]:
         for precision, settings in [("int8", ["--int8", "--int8 --margin 1"]), ("float32", [""])]:
             theirs = command("-c", peers.CTRANSLATE2, folder, precision, text=text, python=python)
             for options in settings:
-                work = f"`translate {options}`, t5-small, beam 5, {len(sources)} lines"
+                work = f"`{f'translate {options}'.strip()}`, t5-small, beam 5, {len(sources)} lines"
                 ours = nmt_irl("translate", *model, *options.split(), text=text)
                 yield _translation(work, ours, f"CTranslate2 in {precision}", theirs, references)
 
