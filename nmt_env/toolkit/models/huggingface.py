@@ -28,7 +28,7 @@ MOST_SKIPPED = 0.1  # the share that may be skipped where a vocabulary cannot gr
 class HuggingFaceNetwork(Network):
     vocabulary: HuggingFaceVocabulary
     model: Any
-    pass_tokens = 512  # Their activations take about twice the memory of the weights.
+    pass_tokens = 512  # A whole batch of long sentences would take several GB.
 
     def __init__(self, model: Any, vocabulary: HuggingFaceVocabulary) -> None:
         super().__init__(vocabulary, vocabulary.languages, vocabulary.prompt[-1])
