@@ -62,7 +62,8 @@ class SentenceAgent(OnPolicyAlgorithm):
         if learning_rate is not None and not callable(learning_rate):
             self.config = replace(self.config, learning_rate=learning_rate)
         self.references = list(references)
-        self.stream = int(np.random.SeedSequence(seed).generate_state(1)[0])  # seeds every draw
+        entropy = np.random.randint(2**31) if seed is None else seed  # as `set_random_seed` left it
+        self.stream = int(np.random.SeedSequence(entropy).generate_state(1)[0])  # seeds every draw
         self.rollouts = 0
         self.progress: float | None = None  # set it to override the share of time steps done
         self._unreported: list[tuple[float, dict[str, Any]]] = []  # each step's reward and info

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 from nmt_cli.main import main
+from stable_baselines3.common.utils import set_random_seed
 
 from nmt_env.rewards.folder import BUILT_IN, load_reward
 from nmt_env.toolkit.text.corpus import load_corpus
@@ -16,6 +17,11 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for subprocesses: tiny models gain nothin
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    set_random_seed(0)
 
 
 @pytest.fixture(scope="session")

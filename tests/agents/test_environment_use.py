@@ -99,10 +99,11 @@ def test_the_learning_rate_may_be_a_number_or_a_schedule(options):
         )
         step = agent.optimiser.step
         agent.optimiser.step = lambda factor: seen.append(step(factor)["learning_rate"]) or {}
-        agent.learn(400)
+        agent.learn(1500)  # However long the samples are, one starts where the rate is flat.
         return seen
 
-    assert 0.5e-5 < max(rates(1e-5)) <= 1e-5
+    seen = rates(1e-5)
+    assert seen[0] < seen[1] > seen[-1] and max(seen) == pytest.approx(1e-5)
     falling = rates(lambda remaining: 1e-4 * remaining)
     assert falling[0] == pytest.approx(1e-4) and (np.diff(falling) < 0).all()
 
