@@ -22,6 +22,8 @@ from nmt_env.toolkit.search.sampling import sample
 from nmt_env.toolkit.training import ranks
 from nmt_env.toolkit.training.likelihood import local_nll
 
+LEAST_DRAWS = 100  # of fresh samples, in each pass over the sources
+
 
 class Fresh(NamedTuple):
     """A sample of the current policy."""
@@ -40,22 +42,31 @@ class MAPO(SearchAgent):
     """
 
     # A source's baseline is its remembered value plus this: what a typical sample of the last
-    # update earned beyond its own. So about half of the samples are reinforced.
+    # draw earned beyond its own. So about half of the samples are reinforced.
     offset = 0.0
     _fresh: list[Fresh]
     _rest: dict[int, float]  # the weight that each row's remembered path leaves for its samples
 
+    @property
+    def interval(self) -> int:
+        """Updates from one draw of samples to the next, which then stands for them all.
+
+        Sampling a few sources takes nearly as long as sampling many, so a long run saves them up.
+        """
+        return max(1, int(min(1 / self.config.explore, self.rollouts_per_epoch() / LEAST_DRAWS)))
+
     def play(self) -> list[Episode]:
         remembered, batch = super().play(), self.rollout
-        count = math.ceil(self.config.explore * len(batch.indices))
+        share = self.config.explore * self.interval * (self.rollouts % self.interval == 0)
+        count = math.ceil(share * len(batch.indices))
         self._fresh = self._explore(torch.randperm(len(batch.indices))[:count].tolist())
         better = {
             batch.indices[row]: Remembered(path, sum(paid), value)
             for row, (path, paid), value, _ in self._fresh
             if value > (known := batch.remembered[row]).value and path != known.actions
         }
-        for share in ranks.gather(better):
-            self.memory |= share
+        for found in ranks.gather(better):
+            self.memory |= found
         return remembered + [fresh.episode for fresh in self._fresh]
 
     def train(self) -> None:
@@ -128,7 +139,8 @@ class MAPO(SearchAgent):
         paths = Paths.of([[own.episode.actions] for own in samples], network.device)
         log_probs = step_scores(network.scorer(self.policy.temperature), sources, paths).sum((1, 2))
         gains = [own.value - batch.remembered[own.row].value - self.offset for own in samples]
-        weights = [self._rest[row] * len(batch.indices) / len(self._fresh) for row in rows]
+        stands_for = self.interval * len(batch.indices) / len(self._fresh)  # sources
+        weights = [self._rest[row] * stands_for for row in rows]
         return self._term(log_probs, *map(log_probs.new_tensor, (gains, weights)))
 
     def _term(self, log_probs: Tensor, gains: Tensor, weights: Tensor) -> Tensor:

@@ -125,6 +125,19 @@ def test_mapo_ascends_the_objective_with_the_remembered_path_at_its_floor(
     assert_same(ascent * 100 * len(known.actions), gradient(objective, agent))
 
 
+def test_mapo_has_the_same_mean_gradient_when_it_saves_its_samples_up(make, monkeypatch):
+    agent = make(agents.MAPO, candidates=8, explore=0.5, memory_floor=0, advantage_clip=100)
+    steady = expected_ascent(agent, 1, "agents.algorithms.mapo", monkeypatch)
+    monkeypatch.setattr(agent, "rollouts_per_epoch", lambda: 1000)
+    assert agent.interval == 2
+    # Seven trials each, so each episode is drawn once on an update that samples.
+    first, second = (
+        expected_ascent(agent, 1, "agents.algorithms.mapo", monkeypatch) for _ in range(2)
+    )
+    assert_same(100 * (first + second) / 2, 100 * steady)
+    assert (first - steady).norm() > 1e-3 * steady.norm()
+
+
 def test_a_sample_that_beats_the_remembered_path_takes_its_place(make, monkeypatch):
     agent = make(agents.MAPO, candidates=1)
     best = EPISODES[(REWARDS + BETA * T * log_probs(agent.anchor)).argmax()]
