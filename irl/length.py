@@ -37,7 +37,12 @@ def match_length(folds: Sequence[Fold], beam: int, rounds: int = 2) -> float:
             written += _words(reward.with_weights({"length": bonus}), sources, beam, tokenize)
             expert += sum(count_words(references, tokenize))
         bonus += float(_MOVES[np.maximum(np.abs(written / expert - 1), near).argmin()])
-    return min(bonus, MOST_BONUS * nat) if nat else bonus
+    return capped(folds[0][0], bonus)
+
+
+def capped(reward: LearnedReward, bonus: float) -> float:
+    """An adapted reward's word bonus has a ceiling."""
+    return min(bonus, MOST_BONUS * nat) if (nat := reward.twins_weight) else bonus
 
 
 def _words(reward: LearnedReward, sources: list[str], beam: int, tokenize: str) -> np.ndarray:

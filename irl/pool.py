@@ -123,7 +123,8 @@ def episode_candidates(
 def _drawn(reward: LearnedReward, pairs: list[Pair], seed: int) -> Candidates:
     """Samples from the translator, and from each feature that offers some."""
     scorer, vocabulary, sources = reward.network.scorer(), reward.vocabulary, sides(pairs)[0]
-    with torch.random.fork_rng(devices=[]), quickly(reward):
+    device = reward.network.device
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), quickly(reward):
         torch.manual_seed(seed)
         drawn = sample_episodes(scorer, pairs, SAMPLES, vocabulary.max_tokens // 2)
         offered = {part.names[0]: part.samples(sources, SAMPLES) for part in reward.parts}

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from irl.length import capped
 from irl.pool import Pool, build_pool, episode_candidates, quickly, usable
 from irl.weights import Candidates, fit_weights
 from nmt_env.rewards.learned import LearnedReward
@@ -82,7 +83,8 @@ class Refitter:
             for texts in (sides(self.pairs)[1], [own.output for own in episodes])
         )
         move = float(np.clip(LENGTH_GAIN * math.log(expert / actual), -LENGTH_STEP, LENGTH_STEP))
-        return {**self._last[1], "length": weights.get("length", 0.0) + move}
+        bonus = capped(self.reward.with_weights(self._last[1]), weights.get("length", 0.0) + move)
+        return {**self._last[1], "length": bonus}
 
     @cached_property
     def _pool(self) -> Pool:

@@ -6,13 +6,14 @@ import pytest
 import torch
 
 from agents import MAPO, TranslationPolicy
-from irl.refitting import searchable
+from irl.refitting import Refitter, searchable
 from nmt_env import load_network, make_sb3_env, save_network
 from nmt_env.rewards.features.guards import Guards
 from nmt_env.rewards.features.original import Original
 from nmt_env.rewards.features.wording import Wording
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.rewards.learned import LearnedReward
+from nmt_env.rewards.refit import Episodes
 from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.search.paths import score_paths
 from nmt_env.toolkit.text.corpus import sides
@@ -77,3 +78,11 @@ def test_decoding_shares_the_weight_between_the_models_and_tempers_wording(rewar
     ratio = {"steps": 1.0, "original": -0.5, "wording": 0.0}
     assert searchable(own, ratio) == ratio
     assert searchable(reward, {"steps": 0.0}) == {"steps": 0.1}
+
+
+def test_refitting_keeps_the_word_bonus_under_its_ceiling(reward, corpus):
+    own = LearnedReward(reward.steps, [Original(reward.network)])
+    refitter = Refitter(own, corpus.held_out[:12])
+    short = [Episodes("Ein", ["Ein"], [-9.0, 0.0]) for _ in refitter.pairs]
+    weights = refitter(short, own.weights | {"length": 50.0})
+    assert weights["length"] == pytest.approx(1.1 * (weights["steps"] + abs(weights["original"])))
