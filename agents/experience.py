@@ -51,7 +51,9 @@ class Experience:
     def play(self, sentences: Sequence[Sentence], paths: Sequence[Tokens]) -> list[Episode]:
         """Each path's episode. A wrapper such as `TimeLimit` may end one early."""
         if self.bare:
-            return list(map(Episode, paths, self.task.score_episodes(sentences, paths)))
+            return list(
+                map(Episode, paths, self.task.score_episodes(sentences, paths), strict=True)
+            )
         episodes: dict[int, Episode] = {}
         by_length = sorted(range(len(paths)), key=lambda index: len(paths[index]))
         for batch in chunks(by_length, self.env.num_envs):

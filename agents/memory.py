@@ -183,6 +183,6 @@ def _added(steps: Scorer, anchor: Scorer, weight: float) -> list[Scorer]:
     both = steps.network
     first, width = both.first if isinstance(both, Twins) else both, anchor.network.width
     ours, theirs = list(first.parameters()), list(anchor.network.parameters())
-    if len(ours) == len(theirs) and all(map(torch.equal, ours, theirs)):
+    if len(ours) == len(theirs) and all(map(torch.equal, ours, theirs, strict=True)):
         return [Scorer(both, lambda h: steps.head(h).add_(weighted.head(h[..., :width])))]
     return [steps, weighted]

@@ -58,7 +58,7 @@ class Follower:
         weights = list(network.parameters())
         key = [observed.source.shape, network.device, *(weight._version for weight in weights)]
         key += torch.stack([weight.view(-1)[0] for weight in weights]).tolist()
-        if key != self._key or not all(map(torch.equal, observed, self._last)):
+        if key != self._key or not all(map(torch.equal, observed, self._last, strict=True)):
             newest = (lengths - 1).clamp(min=0)[:, None]
             if key == self._key and self._follows(observed, newest, lengths == 0):
                 self._restart(observed, (lengths == 0).nonzero()[:, 0].tolist())

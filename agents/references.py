@@ -18,7 +18,8 @@ def add_reference_gradient(
     network: Network, examples: Sequence[Example], count: int, weight: float, seed: Sequence[int]
 ) -> None:
     """Add the gradient of `weight` times the likelihood loss of `count` random examples."""
-    batch = [examples[i] for i in np.random.default_rng(seed).integers(len(examples), size=count)]
+    drawn = np.random.default_rng(seed).integers(len(examples), size=count).tolist()
+    batch = [examples[index] for index in drawn]
     share, tokens = ranks.shard(batch), sum(len(target) for _, target in batch)
     for rows in backward_parts(network, share):
         with mixed_precision(network.device):

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 PACKAGES = {
-    "joey": ("torch==2.13.0", "joeynmt==2.3.0", "importlib_metadata", "sentencepiece==0.2.0"),
-    "0.3.0": ("torch==2.13.0", f"git+file://{Path(__file__).resolve().parents[1]}@c4643aa"),
-    "sentence-transformers": ("torch==2.13.0", "sentence-transformers"),
-    "ctranslate2": ("ctranslate2==4.9.5", "tokenizers==0.23.3"),
+    "joey": ("torch==2.16.0", "joeynmt==2.3.0", "importlib_metadata", "sentencepiece==0.2.0"),
+    "0.3.0": ("torch==2.16.0", f"git+file://{Path(__file__).resolve().parents[1]}@c4643aa"),
+    "sentence-transformers": ("torch==2.16.0", "sentence-transformers"),
+    "ctranslate2": ("ctranslate2==4.9.6", "tokenizers==0.23.3"),
 }
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 

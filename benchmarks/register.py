@@ -29,7 +29,7 @@ def main() -> None:
     args, rows = parser.parse_args(), []
     marked = [read_lines(args.marked / f"{register}.de") for register in ("informal", "formal")]
     for path in sorted(args.run.glob("translations/test.*.txt")):
-        du, sie = (np.array(list(map(holds, read_lines(path), own))) for own in marked)
+        du, sie = (np.array(list(map(holds, read_lines(path), own, strict=True))) for own in marked)
         informal, formal = (du & ~sie).sum(), (sie & ~du).sum()
         rows.append([path.stem[5:], informal, formal, f"{informal / (informal + formal):.1%}"])
     print(tabulate(rows, ["", "informal", "formal", "share"], tablefmt="github"))

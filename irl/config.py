@@ -72,7 +72,7 @@ class RewardConfig(Settings):
         budget = self.epochs or self.minutes or self.learning_rate
         return bool(method or budget or self.from_scratch or self.self_normalise or self.keep_last)
 
-    def resolved(self, corpus: Corpus) -> "RewardConfig":
+    def resolved(self, corpus: Corpus) -> RewardConfig:
         """With a value for every setting that will be used."""
         judge = PretrainConfig(epochs=self.judge_epochs).sized_for(corpus)
         train = self.train or ("full" if self._asks_for_steps else "weights")

@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from random import Random
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -16,9 +15,7 @@ from nmt_env.toolkit.models.hardware import default_device, mixed_precision
 from nmt_env.toolkit.text.corpus import Pair, sides
 from nmt_env.toolkit.text.lines import chunks
 from nmt_env.toolkit.text.vocabulary import Tokens
-
-if TYPE_CHECKING:
-    from nmt_env.toolkit.models.encoder import Encoder, Word
+lazy from nmt_env.toolkit.models.encoder import Encoder, Word
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +25,7 @@ FLOOR_SHARE = 0.75  # of the references' median cosine with the language directi
 
 
 def learn_encoder_feature(
-    encoder: "Encoder", pairs: Sequence[Pair], seed: int = 0
+    encoder: Encoder, pairs: Sequence[Pair], seed: int = 0
 ) -> tuple[EncoderFeature, list[Pair]]:
     """The feature, and the pairs that it did not train on: at least half of them."""
     rng, distinct = Random(seed), list(dict.fromkeys(pairs))
@@ -58,13 +55,13 @@ def learn_encoder_feature(
 class Damager:
     """Puts one word of a target out of place, and says where. It works on the encoder's words."""
 
-    def __init__(self, targets: Sequence[Sequence["Word"]], rng: Random) -> None:
+    def __init__(self, targets: Sequence[Sequence[Word]], rng: Random) -> None:
         self._rng, self._words = rng, [word for target in targets for word in target]
         self._alike = defaultdict(list)
         for word in self._words:
             self._alike[_shape(word)].append(word)
 
-    def each(self, source: list["Word"], target: list["Word"]) -> Iterator[tuple[Tokens, slice]]:
+    def each(self, source: list[Word], target: list[Word]) -> Iterator[tuple[Tokens, slice]]:
         """The damaged target's tokens, and which of them are out of place."""
         rng = self._rng
         long = [i for i, word in enumerate(target) if word.text.isalpha() and len(word.text) > 3]
@@ -108,10 +105,10 @@ def logistic_regression(negatives: Tensor, positives: Tensor) -> Tensor:
     return torch.cat([slopes, weights.detach()[-1:] - mean @ slopes])
 
 
-def _shape(word: "Word") -> tuple[bool, bool, bool]:
+def _shape(word: Word) -> tuple[bool, bool, bool]:
     """A replacement of another shape would be too easy to find."""
     return word.text.isalpha(), word.text.istitle(), len(word.text) > 3
 
 
-def _tokens(words: Sequence["Word"]) -> Tokens:
+def _tokens(words: Sequence[Word]) -> Tokens:
     return [token for word in words for token in word.tokens]

@@ -39,9 +39,11 @@ def beam_candidates(
     survived = [beam.survival(gold) for beam, gold in zip(beams, golds, strict=True)]
     steps = [min(length + 1, len(gold)) for length, gold in zip(survived, golds, strict=True)]
     if max_violation:
-        steps = list(map(_worst_step, beams, score_each_step(scorer, sources, golds), steps))
+        steps = list(
+            map(_worst_step, beams, score_each_step(scorer, sources, golds), steps, strict=True)
+        )
     whole = [length == len(gold) for length, gold in zip(survived, golds, strict=True)]
-    return list(map(_rivals, beams, golds, steps)), whole
+    return list(map(_rivals, beams, golds, steps, strict=True)), whole
 
 
 def _rivals(beam: Beam, gold: Tokens, step: int) -> list[Tokens]:

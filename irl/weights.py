@@ -19,7 +19,7 @@ class Candidates:
     log_q: Tensor  # (B, K) for samples from q; zero for a set that was not sampled
 
     @classmethod
-    def of(cls, features: np.ndarray, log_q: Sequence[Sequence[float]]) -> "Candidates":
+    def of(cls, features: np.ndarray, log_q: Sequence[Sequence[float]]) -> Candidates:
         """From (N, F) counts, in groups as long as the rows of `log_q`."""
         sizes = torch.tensor([len(row) for row in log_q])
         valid = torch.arange(int(sizes.max())) < sizes[:, None]
@@ -29,7 +29,7 @@ class Candidates:
         noise[valid] = noise.new_tensor([value for row in log_q for value in row])
         return cls(padded, valid, noise)
 
-    def joined(self, other: "Candidates") -> "Candidates":
+    def joined(self, other: Candidates) -> Candidates:
         """With the negatives of `other`, each as heavy beside the reference as it was there."""
         log_q = other.log_q[:, 1:] - other.log_q[:, :1] + self.log_q[:, :1]
         return Candidates(

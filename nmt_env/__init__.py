@@ -1,13 +1,21 @@
 """Translation as a Gymnasium environment. Importing this registers it, without importing torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
+lazy from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
-from nmt_env.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from stable_baselines3.common.vec_env import VecEnv
+lazy from nmt_env.rewards.base import Reward
+lazy from nmt_env.rewards.features.base import Feature
+lazy from nmt_env.rewards.features.encoder import load_encoder
+lazy from nmt_env.rewards.folder import load_reward, save_reward
+lazy from nmt_env.sb3 import TranslateVecEnv
+lazy from nmt_env.toolkit.errors import InputError, TrainingError
+lazy from nmt_env.toolkit.models.folder import load_network, save_network
+lazy from nmt_env.toolkit.models.network import Network
+lazy from nmt_env.toolkit.text.corpus import load_corpus
+lazy from nmt_env.translating import n_best, translate
+lazy from nmt_env.trl import trl_reward
 
 gymnasium.register(
     "Translate-v0",
@@ -15,30 +23,27 @@ gymnasium.register(
     vector_entry_point="nmt_env.vector:TranslateVectorEnv",
 )
 
-__getattr__, __all__ = lazy_exports(
-    __name__,
-    {
-        ".toolkit.errors": "InputError TrainingError",
-        ".toolkit.models.folder": "load_network save_network",
-        ".toolkit.models.network": "Network",
-        ".rewards.base": "Reward",
-        ".rewards.features.base": "Feature",
-        ".rewards.features.encoder": "load_encoder",
-        ".rewards.folder": "load_reward save_reward",
-        ".translating": "n_best translate",
-        ".trl": "trl_reward",
-        ".toolkit.text.corpus": "load_corpus",
-    },
-)
-__all__ += ["make_sb3_env"]
+__all__ = [
+    "Feature",
+    "InputError",
+    "Network",
+    "Reward",
+    "TrainingError",
+    "load_corpus",
+    "load_encoder",
+    "load_network",
+    "load_reward",
+    "make_sb3_env",
+    "n_best",
+    "save_network",
+    "save_reward",
+    "translate",
+    "trl_reward",
+]
 
 
-def make_sb3_env(num_envs: int = 1, *, seed: int | None = None, **options: Any) -> "VecEnv":
+def make_sb3_env(num_envs: int = 1, *, seed: int | None = None, **options: Any) -> VecEnv:
     """A natively batched, monitored SB3 `VecEnv`. Takes the options of `gym.make`."""
-    from stable_baselines3.common.vec_env import VecMonitor
-
-    from nmt_env.sb3 import TranslateVecEnv
-
     env = TranslateVecEnv(num_envs, **options)
     if seed is not None:
         env.seed(seed)

@@ -25,7 +25,7 @@ class ObservationSpace(spaces.Dict):
     fingerprint: str | None = None
 
     @classmethod
-    def of(cls, task: Task) -> "ObservationSpace":
+    def of(cls, task: Task) -> ObservationSpace:
         def box(high: int, size: int) -> spaces.Box:
             return spaces.Box(0, high, (size,), np.int64)
 

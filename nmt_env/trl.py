@@ -21,7 +21,7 @@ def trl_reward(
     reference_column: str = "reference",
     pair: str | None = None,
     features: Mapping[str, TextFunction] | None = None,
-) -> Callable[..., list[float]]:
+) -> Callable[..., list[Any]]:
     """R(source, completion), to pass as `reward_funcs`.
 
     The whole completion is taken as the translation, so any talk around it is paid as part of it.

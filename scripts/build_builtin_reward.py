@@ -19,6 +19,7 @@ irl.pretrain(network, corpus, irl.PretrainConfig(epochs=20))
 reward, _ = irl.learn_reward(
     network, corpus, irl.RewardConfig(judges=("adequacy",), judge_epochs=20)
 )
+assert reward.steps
 for module in (reward.steps, *(part.network for part in reward.parts if isinstance(part, Judge))):
     module.half()  # Stored in half the space. Loading restores float32.
 shutil.rmtree(BUILT_IN, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""`nmt-irl`. Each command imports its work only when it runs, which keeps `--help` quick."""
+"""`nmt-irl`. Each command's heavy imports are lazy, which keeps `--help` quick."""
 
 import argparse
 import io
@@ -8,9 +8,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
+lazy from importlib.metadata import version
 
 from nmt_env.toolkit.errors import InputError, TrainingError
 from nmt_env.toolkit.models import process
+lazy from nmt_env.toolkit.models.hardware import default_device
 
 COMMANDS = (
     *("run", "pretrain", "learn-reward", "train-agent"),
@@ -27,7 +29,6 @@ class _Version(argparse.Action):
     """Looks the version up only when it is asked for."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> NoReturn:  # type: ignore[override]
-        from importlib.metadata import version
 
         print(parser.prog, version("nmt-irl"))
         parser.exit()
@@ -94,7 +95,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _choose_device(kind: str) -> None:
-    from nmt_env.toolkit.models.hardware import default_device
 
     os.environ[process.DEVICE_VARIABLE] = kind
     default_device()  # A device that is missing is refused before any work.

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.settings import Settings
 from nmt_env.toolkit.text.corpus import Corpus, load_corpus
-
-S = TypeVar("S", bound=Settings)
+lazy from nmt_env.toolkit.models.folder import read_config
+lazy from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 
 MODEL_HELP = "a model or reward folder, or a Hugging Face name or folder"
 
@@ -82,7 +82,7 @@ def add_settings(
         parser.add_argument(f"--{name}", **options)
 
 
-def read_settings(
+def read_settings[S: Settings](
     args: Namespace, kind: type[S], prefix: str = "", saved: Mapping[str, Any] | None = None
 ) -> S:
     """The options given, by their prefixed name if they have one, and else the `saved` values."""
@@ -103,7 +103,6 @@ def read_corpus(args: Namespace, model: str | None = None, needs_train: bool = T
     is, but only for a model that was made for it."""
     if model is None:
         return load_corpus(args.data, args.pair, needs_train=needs_train)
-    from nmt_env.toolkit.models.folder import read_config
 
     config = read_config(model) or {}
     if args.data is None and not (config and _knows_only_built_in_text(Path(model))):
@@ -112,7 +111,6 @@ def read_corpus(args: Namespace, model: str | None = None, needs_train: bool = T
 
 
 def _knows_only_built_in_text(folder: Path) -> bool:
-    from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
 
     if not (folder / SubwordVocabulary.FILE).exists():
         return False

@@ -3,13 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.lines import require_aligned
 from nmt_env.toolkit.text.streaming import byte_blocks, line_blocks
-
-T = TypeVar("T")
 
 CHUNK = 4096  # lines: enough to batch by length
 
@@ -30,7 +28,7 @@ class Rows:
         if not any(pipes):
             self._require_aligned([sum(map(len, byte_blocks(name))) for name in names])
 
-    def answers(
+    def answers[T](
         self, function: Callable[..., Sequence[T]], size: int | None = None
     ) -> Iterator[tuple[tuple[str, ...], T | None]]:
         """Each row with its result, or with None once its fault has been named.

@@ -14,7 +14,7 @@ from nmt_env import load_corpus, load_reward, make_sb3_env
 corpus = load_corpus()
 venv = KLAnchor(make_sb3_env(64, seed=0), beta=0.05)  # pays the built-in learned reward
 model = PPO(
-    TranslationPolicy,
+    TranslationPolicy,  # type: ignore[arg-type]
     venv,
     gamma=1.0,
     gae_lambda=1.0,
@@ -29,7 +29,7 @@ model = PPO(
 start = irl.new_network(corpus, vocabulary=load_reward().vocabulary)
 irl.pretrain(start, corpus, irl.PretrainConfig(epochs=7))
 model.policy.network.load_state_dict(start.state_dict())  # type: ignore[union-attr]
-venv.attach(model.policy)
+venv.attach(model.policy)  # type: ignore[arg-type]
 
 dev = DevCallback(corpus.dev, times=2)
 model.learn(int(sys.argv[1]) if sys.argv[1:] else 10_000, callback=dev)

@@ -111,7 +111,9 @@ class MAPO(SearchAgent):
         self.logger.record("train/entropy", -log_prob / sum(map(len, paths)))
         self.logger.record("train/kl", (log_prob - sum(anchored)) / len(rows))
         values = [r + self.kl_weight * log_p for r, log_p in zip(paid, anchored, strict=True)]
-        return list(map(Fresh, rows, episodes, values, (log_prob for _, log_prob in drawn)))
+        return list(
+            map(Fresh, rows, episodes, values, (log_prob for _, log_prob in drawn), strict=True)
+        )
 
     def _known_loss(self, rows: list[int]) -> Tensor:
         """Of these rows of the batch's examples, read with dropout."""

@@ -63,5 +63,5 @@ class Reward(ABC):
         """(N,) for each feature: its weight times its value."""
         return {}
 
-    def with_weights(self, weights: Mapping[str, float]) -> "Reward":
+    def with_weights(self, weights: Mapping[str, float]) -> Reward:
         raise InputError("only a learned reward has weights")

@@ -60,7 +60,7 @@ class LearnedReward(SearchableReward):
         for name in {name for name in names if names.count(name) > 1}:
             raise InputError(f"the feature name {name!r} is taken")
 
-    def __deepcopy__(self, memo: dict) -> "LearnedReward":
+    def __deepcopy__(self, memo: dict) -> LearnedReward:
         return self  # Gymnasium copies an environment's options for each wrapper.
 
     @property
@@ -95,7 +95,7 @@ class LearnedReward(SearchableReward):
         weights = [abs(self.weights.get(name, 0.0)) for name in self._twin]
         return self.weights["steps"] + sum(weights) if weights else None
 
-    def with_weights(self, weights: Mapping[str, float]) -> "LearnedReward":
+    def with_weights(self, weights: Mapping[str, float]) -> LearnedReward:
         """A reward that shares the networks, with these weights changed."""
         for name, value in weights.items():
             if name not in self.feature_names:

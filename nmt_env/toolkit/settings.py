@@ -36,7 +36,7 @@ class Settings:
             if rule["most"] is not None and value > rule["most"]:
                 raise InputError(f"{entry.name} must be at most {rule['most']}, got {value}")
 
-    def filled(self, defaults: "Settings") -> Self:
+    def filled(self, defaults: Settings) -> Self:
         """With each setting that is None taken from `defaults`."""
         unset = (entry.name for entry in fields(self) if getattr(self, entry.name) is None)
         return replace(self, **{name: getattr(defaults, name) for name in unset})

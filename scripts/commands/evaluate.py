@@ -8,8 +8,10 @@ from argparse import ArgumentParser, Namespace
 
 from nmt_env.toolkit.text.corpus import parse_pair
 from nmt_env.toolkit.text.lines import read_parallel
+lazy from nmt_env.toolkit.text.metrics import compare, tokenizer_for
 
 from .. import options
+lazy from .. import tables
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,9 +35,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    from nmt_env.toolkit.text.metrics import compare, tokenizer_for
-
-    from .. import tables
 
     files = read_parallel(*args.reference, *args.hypotheses, raw=True)
     (references, *more), outputs = files[: len(args.reference)], files[len(args.reference) :]

@@ -7,6 +7,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from nmt_env.toolkit.errors import InputError
+lazy from nmt_env.toolkit.models.builtin import BuiltinNetwork
+lazy from nmt_env.toolkit.models.export import USAGE, export_ctranslate2, export_transformers
+lazy from nmt_env.toolkit.models.folder import load_network, within_run
+lazy from nmt_env.toolkit.models.huggingface import HuggingFaceNetwork
 
 from .. import options
 
@@ -30,14 +34,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     if args.out.exists() and any(args.out.iterdir()):
         raise InputError(f"{args.out} is not empty")
-    from nmt_env.toolkit.models.builtin import BuiltinNetwork
-    from nmt_env.toolkit.models.folder import load_network, within_run
 
     network = load_network(within_run(args.model, "policy"), args.pair)
     if isinstance(network, BuiltinNetwork):
         raise InputError(f"{args.model} is a built-in network, which Transformers cannot represent")
-    from nmt_env.toolkit.models.export import USAGE, export_ctranslate2, export_transformers
-    from nmt_env.toolkit.models.huggingface import HuggingFaceNetwork
 
     assert isinstance(network, HuggingFaceNetwork)
     write = export_transformers if args.format == "transformers" else export_ctranslate2

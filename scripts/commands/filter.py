@@ -8,6 +8,9 @@ import logging
 from argparse import ArgumentParser, Namespace
 
 from nmt_env.toolkit.errors import InputError
+lazy from irl.uses.filtering import filter_scores
+lazy from nmt_env.rewards.folder import load_reward
+lazy from nmt_env.toolkit.models.folder import within_run
 
 from .. import options
 from ..streams import Rows
@@ -35,9 +38,6 @@ def main(args: Namespace) -> None:
     if not (0 <= args.threshold <= 1 and 0 <= (args.keep or 0) <= 1):
         raise InputError("--threshold and --keep must be from 0 to 1")
     rows = Rows(args.source, args.target)
-    from irl.uses.filtering import filter_scores
-    from nmt_env.rewards.folder import load_reward
-    from nmt_env.toolkit.models.folder import within_run
 
     features = options.read_features(args.feature)
     reward = load_reward(within_run(args.reward, "reward"), args.pair, features)

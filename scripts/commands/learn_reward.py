@@ -6,6 +6,9 @@ from irl.config import RewardConfig
 from nmt_env.toolkit.errors import InputError
 
 from .. import options
+lazy from .. import tables
+lazy from ..pipeline import stages
+lazy from ..pipeline.reward_stage import reward_stage
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,9 +40,6 @@ def main(args: Namespace) -> None:
     if args.encoder and not (args.model or args.data):
         raise InputError("--encoder needs --data: pairs in the languages that the reward is for")
     corpus = options.read_corpus(args, args.model)
-    from .. import tables
-    from ..pipeline import stages
-    from ..pipeline.reward_stage import reward_stage
 
     out = stages.Output(args.out, args.overwrite)
     results = reward_stage(

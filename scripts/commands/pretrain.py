@@ -8,6 +8,8 @@ from argparse import ArgumentParser, Namespace
 from nmt_env.toolkit.training.config import PretrainConfig
 
 from .. import options
+lazy from .. import tables
+lazy from ..pipeline import stages
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,8 +23,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     config = options.read_settings(args, PretrainConfig)
     corpus = options.read_corpus(args, args.model or args.vocabulary)
-    from .. import tables
-    from ..pipeline import stages
 
     out = stages.Output(args.out, args.overwrite)
     results = stages.pretrain_stage(corpus, config, out, args.model, args.vocabulary)

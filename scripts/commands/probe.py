@@ -6,8 +6,12 @@ from argparse import ArgumentParser, Namespace
 from nmt_env.toolkit.errors import InputError, require_choice
 from nmt_env.toolkit.text.corpus import Pair
 from nmt_env.toolkit.text.lines import read_parallel
+lazy from irl.uses.probing import probe
+lazy from nmt_env.rewards.folder import load_reward
+lazy from nmt_env.toolkit.models.folder import within_run
 
 from .. import options
+lazy from .. import tables
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,12 +27,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     if bool(args.source) != bool(args.target):
         raise InputError("--source and --target go together")
-    from nmt_env.toolkit.models.folder import within_run
 
     name = str(within_run(args.reward, "reward"))
     if args.source:
         title = args.target
-        pairs = list(filter(all, map(Pair, *read_parallel(args.source, args.target))))
+        pairs = list(filter(all, map(Pair, *read_parallel(args.source, args.target), strict=True)))
     else:
         corpus = options.read_corpus(args, name)
         splits = {"dev": corpus.dev, "held_out": corpus.held_out, **corpus.tests}
@@ -38,10 +41,6 @@ def main(args: Namespace) -> None:
         pairs = [pair for split in args.split for pair in splits[split]]
     if not pairs:
         raise InputError("there are no pairs to probe with")
-    from irl.uses.probing import probe
-    from nmt_env.rewards.folder import load_reward
-
-    from .. import tables
 
     features = options.read_features(args.feature)
     shares = probe(load_reward(name, args.pair, features), pairs)

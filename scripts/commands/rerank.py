@@ -12,16 +12,17 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.lines import chunks, clean, display_name, require_aligned
 from nmt_env.toolkit.text.streaming import line_blocks
+lazy from irl.uses.reranking import candidate_scores
+lazy from nmt_env.rewards.folder import load_reward
+lazy from nmt_env.rewards.learned import LearnedReward
+lazy from nmt_env.toolkit.models.folder import within_run
 
 from .. import options
-
-if TYPE_CHECKING:
-    from nmt_env.rewards.learned import LearnedReward
 
 CHUNK = 512  # sources
 _SCORE = r"(?P<score>[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)"
@@ -80,8 +81,6 @@ def main(args: Namespace) -> None:
                 faults.append(row)
             else:
                 groups[row[0]].append(row[1])
-    from nmt_env.rewards.folder import load_reward
-    from nmt_env.toolkit.models.folder import within_run
 
     features = options.read_features(args.feature)
     reward = load_reward(within_run(args.reward, "reward"), args.pair, features)
@@ -143,10 +142,9 @@ def _read_candidates(
 
 
 def _scores(
-    reward: "LearnedReward", rows: list[tuple[int, str, Candidate]]
+    reward: LearnedReward, rows: list[tuple[int, str, Candidate]]
 ) -> list[float | InputError]:
     """A candidate that the reward refuses, as too long for it, costs no other its score."""
-    from irl.uses.reranking import candidate_scores
 
     try:
         sources, candidates = [source for _, source, _ in rows], [[own.text] for *_, own in rows]

@@ -18,6 +18,9 @@ from nmt_env.toolkit.training.config import PretrainConfig
 
 from .. import options
 from ..pipeline.plan import AnchorConfig, Plan, from_pretrained, from_scratch, saved_settings
+lazy from .. import tables
+lazy from ..pipeline import stages, whole_run
+lazy from ..pipeline.estimate import minutes
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,16 +58,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     plan, corpus = _plan(args)
     if args.dry_run:
-        from .. import tables
-        from ..pipeline.estimate import minutes
-
         print(
             json.dumps(plan.settings(), indent=2),
             tables.times_table(minutes(plan, corpus)),
             sep="\n\n",
         )
         return
-    from ..pipeline import stages, whole_run
 
     results = whole_run.run(corpus, plan, stages.Output(args.out, args.overwrite))
     stages.show(whole_run.summary(results))

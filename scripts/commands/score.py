@@ -7,6 +7,10 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+lazy from nmt_env.rewards.features.encoder import EncoderFeature
+lazy from nmt_env.rewards.folder import load_reward
+lazy from nmt_env.toolkit.models.folder import within_run
+
 from .. import options
 from ..streams import Rows
 
@@ -24,9 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(args: Namespace) -> None:
     rows = Rows(args.source, args.target)
-    from nmt_env.rewards.features.encoder import EncoderFeature
-    from nmt_env.rewards.folder import load_reward
-    from nmt_env.toolkit.models.folder import within_run
 
     features = options.read_features(args.feature)
     reward = load_reward(within_run(args.reward, "reward"), args.pair, features)

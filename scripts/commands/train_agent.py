@@ -9,6 +9,8 @@ from argparse import ArgumentParser, Namespace
 from agents.config import AgentConfig, TrainingConfig
 
 from .. import options
+lazy from .. import tables
+lazy from ..pipeline import stages
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,8 +28,6 @@ def main(args: Namespace) -> None:
     config = options.read_settings(args, TrainingConfig)
     agent = options.read_settings(args, AgentConfig)
     corpus = options.read_corpus(args, args.model, needs_train=False)
-    from .. import tables
-    from ..pipeline import stages
 
     out = stages.Output(args.out, args.overwrite)
     results = stages.agent_stage(corpus, config, agent, out, args.model, args.reward, args.feature)

@@ -5,6 +5,8 @@ A reward folder decodes by its summed score, with no length penalty.
 
 from argparse import ArgumentParser, Namespace
 
+lazy from nmt_env.translating import searcher
+
 from .. import options
 from ..streams import CHUNK, Rows
 
@@ -48,7 +50,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(args: Namespace) -> None:
-    from nmt_env.translating import searcher
 
     search = searcher(
         args.model,

@@ -112,5 +112,5 @@ def saved_settings(path: Path) -> Mapping[str, Any]:
     path = path / "results.json" if path.is_dir() else path
     try:
         return dict(json.loads(path.read_bytes())["settings"])
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         raise InputError(f"{path} is not the results.json of a run") from None

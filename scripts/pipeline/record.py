@@ -63,7 +63,7 @@ class Record:
         is_log = path.name.startswith(EVENTS) and str(path.parent) in self.logs
         return is_log or name == RECORD or name in self.outputs or name in self.checkpoints
 
-    def nested(self, folder: Path) -> Iterator[tuple[Path, "Record"]]:
+    def nested(self, folder: Path) -> Iterator[tuple[Path, Record]]:
         """The stages that are still as this record lists them."""
         for name, identity in self.stages.items():
             inside = (folder / name).resolve().parent.is_relative_to(folder.resolve())

@@ -39,7 +39,7 @@ class Output:
     name: str = "pretraining"  # of a pretrained model's logs
     row: int = 0  # of the progress bar
 
-    def part(self, name: str, row: int = 0) -> "Output":
+    def part(self, name: str, row: int = 0) -> Output:
         """A stage of a run: it has a sub-folder, and logs beside the others."""
         return Output(self.folder / name, False, self.folder / "tensorboard", name, row)
 

@@ -30,7 +30,7 @@ def alone(network, observed):
         inputs = torch.tensor([[[network.bos, *target[target >= 0].tolist()]]])
         return network.decode(network.start([source[source >= 0].tolist()]), inputs)[0][0, 0, -1]
 
-    return torch.stack(list(map(state, *observed)))
+    return torch.stack(list(map(state, *observed, strict=True)))
 
 
 def test_a_shuffled_rollout_is_read_by_episode(network):

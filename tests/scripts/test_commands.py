@@ -190,7 +190,7 @@ def test_limits_of_the_machine_get_one_line(refused, monkeypatch, capsys):
 
 
 def test_evaluate_and_probe(cli, write, corpus):
-    source, target = map(write, "st", sides(corpus.dev[:20]))
+    source, target = map(write, "st", sides(corpus.dev[:20]), strict=True)
     result = json.loads(cli("evaluate", "--reference", target, target, target, source, "--json"))
     first, same, worse = result["systems"].values()
     assert first["bleu"] == pytest.approx(100) and same["bleu_p"] == 1 and worse["bleu_p"] < 0.01

@@ -38,7 +38,7 @@ class Adequacy(Judge):
     def filter_inputs(self, texts: Texts, values: Columns) -> Columns:
         inputs = super().filter_inputs(texts, values)
         pieces = map(self.network.vocabulary.pieces, self.written(texts))
-        words = map(by_word, pieces, self.log_probs(texts))
+        words = map(by_word, pieces, self.log_probs(texts), strict=True)
         inputs["worst source word"] = np.array(list(map(worst, words)))
         if texts.steps:
             # Dual conditional cross-entropy (Junczys-Dowmunt, 2018): a true pair is about as easy

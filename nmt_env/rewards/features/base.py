@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from nmt_env.rewards.steps import StepScores
-    from nmt_env.toolkit.models.network import Network
-    from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
+lazy from nmt_env.rewards.steps import StepScores
+lazy from nmt_env.toolkit.models.network import Network
+lazy from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
 
-T = TypeVar("T")
 Columns = dict[str, np.ndarray]  # (N,) for each name
 TokenValues = list[list[tuple[str, float]]]  # for each pair, each token or word with its value
+type Steps = StepScores | None  # An alias is not evaluated, so `dataclass` does not import torch.
 
 WINDOW = 40  # tokens: a longer line is judged in parts, or it would always hold a bad token
 
@@ -28,22 +27,22 @@ class Texts:
 
     sources: list[str]
     targets: list[str]
-    steps: "StepScores | None" = None  # the reward's, if it has a translator
+    steps: Steps = None  # the reward's, if it has a translator
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]
 
-    def only(self, kept: np.ndarray) -> "Texts":
+    def only(self, kept: np.ndarray) -> Texts:
         """The pairs at which the (N,) bool `kept` is true."""
         sources, targets = (list(compress(side, kept)) for side in (self.sources, self.targets))
         return Texts(sources, targets, self.steps)
 
     def tokens(
-        self, vocabulary: "Vocabulary", backwards: bool = False
-    ) -> tuple[list["Tokens"], list["Tokens"]]:
+        self, vocabulary: Vocabulary, backwards: bool = False
+    ) -> tuple[list[Tokens], list[Tokens]]:
         """What a translator with this vocabulary reads, and what it writes."""
         read, written = (self.targets, self.sources) if backwards else (self.sources, self.targets)
         return self.once(
@@ -87,7 +86,7 @@ class Feature(ABC):
     def load(cls, folder: Path, settings: Mapping[str, Any]) -> Self: ...
 
     @property
-    def twin(self) -> "Network | None":
+    def twin(self) -> Network | None:
         """A network with the translator's shape and tokens, if the first of `names` is its
         log-probability. That is then paid step by step, and so guides a search."""
         return None

@@ -6,7 +6,7 @@ Each value is 0 for a perfect pair, and lower for a worse one.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,9 +18,7 @@ from nmt_env.rewards.features.base import WINDOW, Columns, Feature, Texts, Token
 from nmt_env.rewards.features.guards import Guards
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.lines import chunks
-
-if TYPE_CHECKING:
-    from nmt_env.toolkit.models.encoder import Encoder, Encoding
+lazy from nmt_env.toolkit.models.encoder import Encoder, Encoding
 
 PROBES = "probes.safetensors"
 CHUNK = 512  # pairs whose states are in memory at once
@@ -71,17 +69,16 @@ def soft_minimum(cosines: np.ndarray) -> float:
     return -SOFTNESS * np.logaddexp.reduce(-cosines / SOFTNESS) if len(cosines) else 0.0
 
 
-def load_encoder(name: str, revision: str | None = None) -> "Encoder":
+def load_encoder(name: str, revision: str | None = None) -> Encoder:
     try:
-        from nmt_env.toolkit.models.encoder import Encoder
+        return Encoder(name, revision)
     except ModuleNotFoundError as error:
         raise InputError(f"the encoder {name} needs {error.name}: install the `hf` extra") from None
-    return Encoder(name, revision)
 
 
 @dataclass(frozen=True, eq=False)
 class EncoderFeature(Feature):
-    encoder: "Encoder"
+    encoder: Encoder
     probes: Probes
     names = ("similar", "covered", "supported", "fluent", "language")
     supersedes = ("log length", *Guards.names)
@@ -146,7 +143,7 @@ class EncoderFeature(Feature):
             del encodings, known
             yield from found
 
-    def _compare(self, source: "Encoding", target: "Encoding") -> Comparison:
+    def _compare(self, source: Encoding, target: Encoding) -> Comparison:
         misfit, direction, _ = self.probes
         per_token = (
             *nearest(source.states, target.states),

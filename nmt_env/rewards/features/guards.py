@@ -37,7 +37,7 @@ class Guards(Feature):
     )
 
     def values(self, texts: Texts) -> Columns:
-        rows = list(map(self._faults, texts.sources, texts.targets))
+        rows = list(map(self._faults, texts.sources, texts.targets, strict=True))
         return dict(zip(self.names, np.reshape(rows, (-1, len(self.names))).T, strict=True))
 
     def calibrated(self, references: Texts) -> Self:

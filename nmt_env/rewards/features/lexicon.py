@@ -46,7 +46,8 @@ class Lexicon(Feature):
         starts = shapes.cumsum(0) - shapes
         # For each link, the place in the corpus of its source token, and of its target token.
         places = [
-            np.indices(n).reshape(2, -1) + at[:, None] for n, at in zip(shapes, starts, strict=True)
+            np.indices(own.shape).reshape(2, -1) + at[:, None]
+            for own, at in zip(links, starts, strict=True)
         ]
         source, target = np.concatenate(places, axis=1, dtype=np.int32)
         backward = _model_one(entries, source, keys % vocabulary.size)

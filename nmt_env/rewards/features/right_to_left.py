@@ -19,7 +19,9 @@ class RightToLeft(Judge):
         inputs, vocabulary = super().filter_inputs(texts, values) | means, self.network.vocabulary
         if texts.steps and texts.steps.network.vocabulary.fingerprint == vocabulary.fingerprint:
             pieces = map(vocabulary.pieces, texts.tokens(vocabulary)[1])
-            rows = list(map(_worst_in_both, pieces, texts.step_scores, self.log_probs(texts)))
+            rows = list(
+                map(_worst_in_both, pieces, texts.step_scores, self.log_probs(texts), strict=True)
+            )
             inputs |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return inputs
 

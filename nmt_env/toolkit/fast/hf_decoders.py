@@ -41,7 +41,7 @@ def fastest(plain: HuggingFaceNetwork) -> HuggingFaceNetwork:
         stepped = kind(plain.model, plain.vocabulary)
         if (_example_states(stepped) - expected).norm() <= 1e-3 * expected.norm():
             return stepped
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+    except AttributeError, LookupError, RuntimeError, TypeError, ValueError:
         pass
     logger.warning("this release of Transformers has other internals, so decoding will be slower")
     return plain

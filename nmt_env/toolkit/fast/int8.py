@@ -73,7 +73,7 @@ def _works() -> bool:
     x = torch.ones(2, 64, device="cpu")
     try:
         return bool((product(x, round_weight(x)) - 64).abs().max() < 0.1)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 

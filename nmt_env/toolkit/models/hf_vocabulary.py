@@ -82,7 +82,7 @@ class HuggingFaceVocabulary(Vocabulary):
         """Marian's and M2M100's tokenizers are SentencePiece files, which are not edited here."""
         return hasattr(self.tokenizer, "backend_tokenizer")
 
-    def extended(self, characters: Collection[str]) -> "HuggingFaceVocabulary":
+    def extended(self, characters: Collection[str]) -> HuggingFaceVocabulary:
         """A copy in which each character is a token, with ids from `next_id` on.
 
         They join the subword model itself: `add_tokens` would start a new word after each.

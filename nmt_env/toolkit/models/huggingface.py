@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.models.folder import HUGGING_FACE
 from nmt_env.toolkit.models.hf_vocabulary import HuggingFaceVocabulary
-from nmt_env.toolkit.models.network import Network, State, TextPair
+from nmt_env.toolkit.models.network import Network, State
 from nmt_env.toolkit.text.verbatim import LETTER
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class HuggingFaceNetwork(Network):
         self.model.save_pretrained(folder / HUGGING_FACE)
         return {"architecture": HUGGING_FACE, "prefix": self.vocabulary.prefix}
 
-    def learn_to_spell(self, pairs: Sequence[TextPair]) -> list[TextPair]:
+    def learn_to_spell[P: tuple[str, str]](self, pairs: Sequence[P]) -> list[P]:
         unknown = self.vocabulary.unknown
         in_targets = [unknown(target) for _, target in pairs]
         lines = Counter(character for characters in in_targets for character in characters)

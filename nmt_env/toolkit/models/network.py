@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from nmt_env.toolkit.fast.kernels import Places, dropout, linear, widen
 from nmt_env.toolkit.fast.log_probs import BANNED_LOGIT, ChosenLogProbs
 from nmt_env.toolkit.text.sentences import usual_most_sentences
 from nmt_env.toolkit.text.vocabulary import Tokens, Vocabulary
-
-TextPair = TypeVar("TextPair", bound=tuple[str, str])  # source and target
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class State:
     places: Places | None = None  # if given, the cache and the inputs hold only these rows
     positions: Tensor | None = None  # (B,) in place of `length`, to read one token for each source
 
-    def select(self, rows: Tensor, sources: Tensor | None = None) -> "State":
+    def select(self, rows: Tensor, sources: Tensor | None = None) -> State:
         """Keep, repeat or reorder the prefixes in `rows`, and keep only `sources` if given."""
         memory = self.memory
         if sources is not None:
@@ -78,7 +76,7 @@ class Network(nn.Module, ABC):
     def save_weights(self, folder: Path) -> dict[str, Any]:
         """Write the weights, and return the config that rebuilds the network."""
 
-    def adapt_to(self, pairs: Sequence[TextPair]) -> list[TextPair]:
+    def adapt_to[P: tuple[str, str]](self, pairs: Sequence[P]) -> list[P]:
         """Get ready to train on `pairs`, and return those to train on.
 
         This may replace `vocabulary` and enlarge the embeddings, so call it before encoding text,
@@ -87,7 +85,7 @@ class Network(nn.Module, ABC):
         self.most_sentences = usual_most_sentences([pair[0] for pair in pairs], self.languages[0])
         return self.learn_to_spell(pairs)
 
-    def learn_to_spell(self, pairs: Sequence[TextPair]) -> list[TextPair]:
+    def learn_to_spell[P: tuple[str, str]](self, pairs: Sequence[P]) -> list[P]:
         """Make the vocabulary gain what `pairs` need, and return those whose targets it can spell.
 
         A few stray pairs are skipped and counted, and more are refused. New embeddings work while
@@ -131,7 +129,7 @@ class Network(nn.Module, ABC):
         logits = self._project(hidden, temperature)
         return ChosenLogProbs.apply(logits, self.banned, rows, actions)
 
-    def scorer(self, temperature: float = 1.0) -> "Scorer":
+    def scorer(self, temperature: float = 1.0) -> Scorer:
         return Scorer(
             self,
             partial(self.log_probs, temperature=temperature),
@@ -162,7 +160,7 @@ class Scorer(NamedTuple):
 def pad(rows: Sequence[Sequence[int]], fill: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """(N, T) ids padded on the right, and (N, T) bool that is False for padding."""
     lengths = np.array([len(row) for row in rows])
-    valid = np.arange(max(1, lengths.max())) < lengths[:, None]
+    valid = np.arange(lengths.max(initial=1)) < lengths[:, None]
     ids = np.full(valid.shape, fill, dtype=np.int64)
     ids[valid] = [token for row in rows for token in row]
     return torch.from_numpy(ids).to(device), torch.from_numpy(valid).to(device)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache, partial
-from typing import TypeVar
 
 import torch
 
@@ -13,8 +12,6 @@ from nmt_env.toolkit.fast.kernels import constant_weights
 from nmt_env.toolkit.models.hardware import free_memory
 from nmt_env.toolkit.models.network import Network
 from nmt_env.toolkit.models.process import is_out_of_memory, release_freed_memory
-
-T = TypeVar("T")
 
 MAX_THREADS = 8  # Beyond this, Python threads would mostly wait for the interpreter.
 
@@ -48,7 +45,7 @@ def length_batches(
     return batches
 
 
-def map_by_length(
+def map_by_length[T](
     function: Callable[[list[int]], Sequence[T]],
     lengths: Sequence[int],
     most_items: int,
@@ -77,7 +74,9 @@ def map_by_length(
     return [results[index] for index in range(len(lengths))]
 
 
-def _within_memory(function: Callable[[list[int]], Sequence[T]], batch: list[int]) -> Sequence[T]:
+def _within_memory[T](
+    function: Callable[[list[int]], Sequence[T]], batch: list[int]
+) -> Sequence[T]:
     try:
         return function(batch)
     except (RuntimeError, MemoryError) as error:
@@ -87,7 +86,7 @@ def _within_memory(function: Callable[[list[int]], Sequence[T]], batch: list[int
     return [*_within_memory(function, batch[:half]), *_within_memory(function, batch[half:])]
 
 
-def _map_on_threads(
+def _map_on_threads[T](
     function: Callable[[list[int]], Sequence[T]], batches: list[list[int]], threads: int
 ) -> list[Sequence[T]]:
     mixed, context = torch.is_autocast_enabled("cpu"), copy_context()  # Threads have their own.

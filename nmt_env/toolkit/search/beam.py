@@ -55,7 +55,7 @@ class Beam:
             slots = np.flatnonzero(kept & (self.scores[step] > -np.inf))
             if not len(slots):
                 return step
-            slot = slots[0]
+            slot = int(slots[0])
         return min(len(path), len(self.tokens))
 
     def _trace(self, step: int, slot: int) -> Hypothesis:

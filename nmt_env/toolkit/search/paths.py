@@ -25,13 +25,13 @@ class Paths:
     mask: Tensor  # (B, K, T) bool, False for padding
 
     @classmethod
-    def of(cls, groups: Sequence[Sequence[Tokens]], device: torch.device) -> "Paths":
+    def of(cls, groups: Sequence[Sequence[Tokens]], device: torch.device) -> Paths:
         width = max(map(len, groups))
         rows = [path for group in groups for path in [*group, *[[]] * (width - len(group))]]
         actions, mask = pad(rows, 0, device)
         return cls(actions.view(len(groups), width, -1), mask.view(len(groups), width, -1))
 
-    def __getitem__(self, sources: slice) -> "Paths":
+    def __getitem__(self, sources: slice) -> Paths:
         return Paths(self.actions[sources], self.mask[sources])
 
     @property

@@ -87,7 +87,7 @@ class Corpus:
             }
         return counts
 
-    def rejoined(self) -> "Corpus":
+    def rejoined(self) -> Corpus:
         """The corpus with every training pair back in `train`, as cross-validation needs it.
         `held_out` is then empty, and so is `dev` unless it was given."""
         dev, cut_out = (self.dev, []) if self.dev_given else ([], self.dev)

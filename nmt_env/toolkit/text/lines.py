@@ -9,13 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import regex
 
 from nmt_env.toolkit.errors import MAX_EXPANSION, MAX_LINE_BYTES, InputError
-
-T = TypeVar("T")
 
 # Byte order marks, zero-width spaces, soft hyphens, and controls other than white space.
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060\xad\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
@@ -107,7 +105,7 @@ def display_name(path: str | Path) -> str:
     return "standard input" if path == "-" else str(path)
 
 
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def chunks[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     """Consecutive lists of `size` items; the last may be shorter."""
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):

@@ -57,7 +57,7 @@ def usual_most_sentences(lines: Sequence[str], language: str) -> int:
 
 def keeps_sentences(source: str, translation: str, languages: tuple[str, str]) -> bool:
     """Whether it has as many. Languages' rules differ, so as many inner stops will do too."""
-    before, after = map(len, map(split_sentences, (source, translation), languages))
+    before, after = map(len, map(split_sentences, (source, translation), languages, strict=True))
     stops = [len(_INNER_STOP.findall(text)) for text in (source, translation)]
     return after >= before or stops[1] >= stops[0] >= before - 1
 

@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+lazy from lxml import etree
+lazy from translate.misc.xml_helpers import getXMLlang
+lazy from translate.storage.tmx import tmxfile
+
 from nmt_env.toolkit.errors import InputError
 from nmt_env.toolkit.text.delimited import Row, csv_rows, tsv_rows
 from nmt_env.toolkit.text.languages import distance, identify, is_well_known, order_in, pick
@@ -129,16 +133,12 @@ def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
         if clean(line):
             try:
                 yield f"line {number}", json.loads(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 yield f"line {number}", None
 
 
 def _tmx_rows(path: Path, languages: tuple[str, ...]) -> list[Texts]:
     """Inline codes such as `<bpt>` give the markup that they hold. A missing side is empty."""
-    from lxml import etree
-    from translate.misc.xml_helpers import getXMLlang
-    from translate.storage.tmx import tmxfile
-
     with opened(path) as file:
         data = file.read()
     try:  # Its parser resolves no entity, and fetches nothing.

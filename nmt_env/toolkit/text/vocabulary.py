@@ -82,7 +82,7 @@ class SubwordVocabulary(Vocabulary):
         self._clean = clean if spaces else plain
 
     @classmethod
-    def train(cls, texts: Sequence[str], size: int) -> "SubwordVocabulary":
+    def train(cls, texts: Sequence[str], size: int) -> SubwordVocabulary:
         """Learn at most `size` pieces: the size shrinks to fit a small corpus."""
         proto = io.BytesIO()
         try:
@@ -114,7 +114,7 @@ class SubwordVocabulary(Vocabulary):
         return cls(proto.getvalue())
 
     @classmethod
-    def load(cls, folder: Path) -> "SubwordVocabulary":
+    def load(cls, folder: Path) -> SubwordVocabulary:
         return cls((folder / cls.FILE).read_bytes())
 
     def save(self, folder: Path) -> None:

@@ -52,7 +52,7 @@ class Checkpoint:
                     raise zipfile.BadZipFile
             state = torch.load(self.path, map_location="cpu", weights_only=True)
             newer = state["format"] > FORMAT
-        except (zipfile.BadZipFile, RuntimeError, UnpicklingError, KeyError, EOFError):
+        except zipfile.BadZipFile, RuntimeError, UnpicklingError, KeyError, EOFError:
             raise InputError(
                 f"the checkpoint {self.path} is damaged; delete it to start this stage again"
             ) from None

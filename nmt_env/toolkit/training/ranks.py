@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ import torch.distributed as dist
 from torch import Tensor
 
 from nmt_env.toolkit.models.hardware import default_device
-
-T = TypeVar("T")
 
 
 def join() -> None:
@@ -45,11 +43,11 @@ def is_writer() -> bool:
     return rank() == 0
 
 
-def shard(items: Sequence[T]) -> list[T]:
+def shard[T](items: Sequence[T]) -> list[T]:
     return list(items[rank() :: count()])
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, by rank."""
     if count() == 1:
         return [value]
@@ -58,7 +56,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def from_writer(compute: Callable[[], T]) -> T:
+def from_writer[T](compute: Callable[[], T]) -> T:
     """Compute in the first process, and hand the result to all."""
     return gather(compute() if is_writer() else None)[0]  # type: ignore[return-value]
 

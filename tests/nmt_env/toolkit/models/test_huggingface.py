@@ -85,7 +85,9 @@ def test_as_the_policy_and_as_the_rewards_network(make, family, small_corpus, tm
         1, reward=load_reward(), data=small_corpus, vocabulary=folder, max_length=100
     )
     agent = GRPO(TranslationPolicy, env, AgentConfig(batch_size=2), seed=0).learn(1)
-    changed = map(torch.equal, agent.policy.network.parameters(), agent.anchor.parameters())
+    changed = map(
+        torch.equal, agent.policy.network.parameters(), agent.anchor.parameters(), strict=True
+    )
     assert not all(changed)
 
     few = type(small_corpus)(

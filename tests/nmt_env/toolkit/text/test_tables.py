@@ -142,7 +142,7 @@ def test_without_a_header_the_first_columns_of_text_are_read(read, name, row):
         ("a.txt", "A cow eats.\nIt rains.\n", "line 1: expected 2 columns, found 1"),
         ("a.tsv", "key\tleft\tright\n1\ta b\tc d\n", "cannot tell which of its 3 columns"),
         ("news.de-en.tsv", BACKWARD, "the target may be the first column"),
-        ("a.json", "[" * 20_000 + "]" * 20_000, "not a JSON array"),
+        pytest.param("a.json", "[" * 10**6 + "]" * 10**6, "not a JSON array", id="deep array"),
         ("a.jsonl", '{"en":' + "[" * 20_000 + "]" * 20_000 + "}", "line 1: expected one JSON"),
         ("a.tmx", tmx({"en": "\0"}), "not valid TMX: .*line 1"),
         ("a.tmx", "<tmx><body>", "not valid TMX"),
