@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmt_env.toolkit.fast import int8
 from nmt_env.toolkit.models.hardware import compute_dtype
@@ -30,7 +31,7 @@ def _onednn_works() -> bool:
     try:
         products = [_onednn_linear(x, weight) for weight in (x, _pack(x))]
         return all(product.tolist() == [[5, 14], [14, 50]] for product in products)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False
 
 
@@ -149,7 +150,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -
         q: (N, H, T, d). k, v: (N, H, S, d). bias: broadcasts to (N, H, T, S).
     """
     if not q.is_cpu:
-        return F.scaled_dot_product_attention(q, k, v, bias, scale=scale)
+        # Not cuDNN's, which builds a plan for each new shape. Decoding meets one at every step.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return F.scaled_dot_product_attention(q, k, v, bias, scale=scale)
     operands = attention_operand(q), attention_operand(k), attention_operand(v)
     with torch.autocast("cpu", enabled=False):
         return _attend_on_cpu(*operands, bias, scale).to(q.dtype)

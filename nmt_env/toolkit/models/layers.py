@@ -1,6 +1,7 @@
 """The layers of the built-in networks. Each maps (N, T, D) to (N, T, D)."""
 
 from itertools import zip_longest
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from nmt_env.toolkit.fast.kernels import (
     padding_bias,
     place,
     split_heads,
+    widen,
 )
 from nmt_env.toolkit.fast.lstm import one_step
 
@@ -86,9 +88,17 @@ class CrossAttention(nn.Module):
 
 
 class _LSTM(nn.LSTM):
-    def train(self, mode: bool = True) -> "_LSTM":
+    def train(self, mode: bool = True) -> _LSTM:
         """cuDNN has gradients in training mode only. Without dropout the modes agree."""
         return super().train(True)
+
+    def forward(self, x: Tensor, state: Any = None) -> Any:  # type: ignore[override]
+        if not x.is_cuda:
+            return super().forward(x, state)
+        # Autocast would run cuDNN in float16, in which unscaled gradients underflow.
+        with torch.autocast("cuda", enabled=False):
+            y, state = super().forward(widen(x), state)
+        return y.to(x.dtype), state
 
 
 class BidirectionalLSTM(nn.Module):
