@@ -28,7 +28,7 @@ def stored(name: str, args: Namespace, corpus: Corpus) -> Row:
 
 
 def likelihood(args: Namespace, corpus: Corpus) -> Row:
-    """The anchor's own training over again, which takes about as long as the agent does."""
+    """The anchor's own training over again, which takes about as long as one agent does."""
     results = _results(args)
     name = results["anchor"]
     config = irl.PretrainConfig(**results["settings"][name] | {"seed": 8})
@@ -65,6 +65,7 @@ def main() -> None:
     args = study_parser(__doc__).parse_args()
     jobs = {
         "policy": partial(stored, "policy"),
+        **({"mapo": partial(stored, "searched")} if (args.run / "searched").exists() else {}),
         "anchor": partial(stored, _results(args)["anchor"]),
         "constant reward (control)": partial(agent, "mapo", False),
         "likelihood (control)": likelihood,

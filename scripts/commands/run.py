@@ -2,7 +2,8 @@
 
 With --model the translator is that model, fine-tuned. Without, it is trained from scratch.
 DIR gets start/, anchor/, reward/, policy/, tensorboard/, translations/, results.json and
-report.html, and from scratch also base/. After an interruption, the same command carries on.
+report.html, and from scratch also base/ and searched/.
+After an interruption, the same command carries on.
 """
 
 import json
@@ -17,7 +18,15 @@ from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.training.config import PretrainConfig
 
 from .. import options
-from ..pipeline.plan import AnchorConfig, Plan, from_pretrained, from_scratch, saved_settings
+from ..pipeline.plan import (
+    AnchorConfig,
+    Plan,
+    PolishConfig,
+    from_pretrained,
+    from_scratch,
+    saved_settings,
+    with_polish,
+)
 lazy from .. import tables
 lazy from ..pipeline import stages, whole_run
 lazy from ..pipeline.estimate import minutes
@@ -53,6 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared = "learning_rate batch_size dropout"
     options.add_settings(parser, AgentConfig, "agent", only=shared)
     options.add_settings(parser, AgentConfig, without=shared)
+    options.add_settings(parser, PolishConfig, "polish")
 
 
 def main(args: Namespace) -> None:
@@ -85,9 +95,16 @@ def _plan(args: Namespace) -> tuple[Plan, Corpus]:
     if plan.reverse and not plan.model:
         raise InputError("--reverse goes with --model")
     corpus = options.read_corpus(args, plan.model)
-    epochs = {"epochs": (saved["anchor"] or {}).get("epochs", 0)} if "anchor" in saved else None
-    anchor = options.read_settings(args, AnchorConfig, "anchor", epochs)
+
+    def epochs(stage: str) -> dict[str, float] | None:
+        return {"epochs": (saved.get(stage) or {}).get("epochs", 0)} if "anchor" in saved else None
+
+    anchor = options.read_settings(args, AnchorConfig, "anchor", epochs("anchor"))
+    polish = options.read_settings(args, PolishConfig, "polish", epochs("polish"))
     if plan.model:
+        if polish.epochs:
+            raise InputError("--polish-epochs does not go with --model")
         return from_pretrained(plan, anchor, corpus)
     base = options.read_settings(args, PretrainConfig, "pretrain", saved.get("pretraining"))
-    return from_scratch(replace(plan, pretraining=base), anchor, corpus), corpus
+    plan = from_scratch(replace(plan, pretraining=base), anchor, corpus)
+    return with_polish(plan, polish, corpus), corpus

@@ -93,10 +93,13 @@ def _systems(
         systems[baseline] = system(folder / "base", beam)
     as_is = f"reward as is, beam {width}"
     systems[as_is] = partial(reward.translate, beam=width, strict=False)
+    if plan.polish:
+        systems["searched, greedy"] = system(folder / "searched", 1)
     systems[POLICY] = system(folder / "policy", 1)
     if not plan.model:
         systems[f"policy, beam {BEAM}"] = system(folder / "policy", BEAM)
     control = [("start, greedy", POLICY)] if plan.model and plan.anchor else []
+    control += [("searched, greedy", POLICY)] if plan.polish else []
     return systems, [(anchor, POLICY), (baseline, as_is), *control]
 
 

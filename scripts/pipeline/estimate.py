@@ -43,5 +43,8 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
     searches = plan.training.family == "search"
     passes = search * min(1, epochs) + update * epochs if searches else 15 * epochs
     stages["reward"] = cost(plan.start, reward)
-    stages["policy"] = plan.training.minutes or cost(plan.start, sources * passes)
+    first = "searched" if plan.polish else "policy"
+    stages[first] = plan.training.minutes or cost(plan.start, sources * passes)
+    if polish := plan.polish:
+        stages["policy"] = polish.minutes or cost(plan.start, 15 * sources * (polish.epochs or 0))
     return stages | {"report": cost(plan.start, report * tested)}

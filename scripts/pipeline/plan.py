@@ -27,8 +27,18 @@ class AnchorConfig(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PolishConfig(Settings):
+    epochs: float | None = setting(
+        None, "from scratch: passes of GRPO after the agent; 0 skips", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The agent begins from anchor/, or from start/ if there is none."""
+    """The agent begins from anchor/, or from start/ if there is none.
+
+    With a `polish` it writes searched/, from which GRPO trains policy/.
+    """
 
     pretraining: PretrainConfig | None = None  # of base/; with a pretrained model there is none
     start: PretrainConfig
@@ -36,6 +46,7 @@ class Plan:
     reward: RewardConfig
     training: TrainingConfig
     agent: AgentConfig
+    polish: TrainingConfig | None = None
     model: str | None = None  # the pretrained translator
     reverse: str | None = None  # a translator in the other direction
     encoder: str | None = None
@@ -77,6 +88,18 @@ def from_scratch(plan: Plan, anchor: AnchorConfig, corpus: Corpus) -> Plan:
         training=plan.training.resolved(len(corpus.mono or corpus.train)),
         agent=plan.agent.resolved(plan.training.family, True, corpus.batch_size),
     )
+
+
+def with_polish(plan: Plan, polish: PolishConfig, corpus: Corpus) -> Plan:
+    """By default GRPO follows MAPO on real text, for no more passes than it had.
+
+    MAPO stays near its anchor. GRPO's weak KL term lets the policy take more from the reward.
+    """
+    first, epochs = plan.training, polish.epochs
+    if epochs is None and first.algo == "mapo" and corpus.name != SYNTHETIC:
+        usual = TrainingConfig(algo="grpo").resolved(len(corpus.mono or corpus.train))
+        epochs = min(usual.epochs or 0, first.epochs or 0)
+    return replace(plan, polish=replace(first, algo="grpo", epochs=epochs) if epochs else None)
 
 
 def pairs_for_adapting(corpus: Corpus) -> Corpus:

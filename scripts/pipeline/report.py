@@ -28,13 +28,12 @@ def write_report(path: Path, results: Mapping[str, Any]) -> None:
         for name, offset in offsets.items()
         if name in stages
     }
+    agents = {name: stages[name]["history"] for name in ("searched", "policy") if name in stages}
     charts = {
         "Likelihood training: dev BLEU, greedy": _chart(pretrained, "step", "bleu", "updates"),
-        "The agent: dev BLEU, greedy": _chart(
-            {"policy": stages["policy"]["history"]}, "step", "bleu", "tokens"
-        ),
+        "The agent: dev BLEU, greedy": _chart(agents, "step", "bleu", "tokens"),
         "Reward against dev chrF, during RL": _chart(
-            {"policy": stages["policy"]["history"]}, "reward", "chrf", "mean reward on dev"
+            agents, "reward", "chrf", "mean reward on dev"
         ),
     }
     page = template.render(**results, charts=charts, words=_words, unseen=UNSEEN)

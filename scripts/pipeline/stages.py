@@ -91,8 +91,9 @@ def agent_stage(
     model: str,
     reward: str,
     features: Sequence[str] = (),
+    name: str = "policy",
 ) -> dict[str, Any]:
-    """`reward` is a MODEL, a metric's name, or MODULE:FUNCTION."""
+    """`reward` is a MODEL, a metric's name, or MODULE:FUNCTION. `name` is that of the logs."""
     paid: Any = reward
     refit = None
     if ":" in reward and not Path(reward).exists():
@@ -115,7 +116,7 @@ def agent_stage(
             ]
             refitter = Refitter(paid, pairs, config.seed)
             refit = (refitter, refitter.pairs)
-        workspace = stage.workspace("policy")
+        workspace = stage.workspace(name)
         trained = train_agent(env, corpus, config, agent, refit=refit, workspace=workspace)
 
         def save() -> None:

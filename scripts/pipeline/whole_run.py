@@ -7,12 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from agents.config import AgentConfig, TrainingConfig
 from irl.config import RewardConfig
 from irl.judges import train_judge
 from irl.uses.probing import probe
 from nmt_env.rewards.features.encoder import load_encoder
 from nmt_env.rewards.folder import load_reward
-from nmt_env.toolkit.models.folder import write_json
+from nmt_env.toolkit.models.folder import CONFIG, write_json
 from nmt_env.toolkit.models.hardware import mixed_precision
 from nmt_env.toolkit.text.corpus import Corpus
 from nmt_env.toolkit.text.vocabulary import SubwordVocabulary
@@ -57,6 +58,7 @@ def run(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
             "anchor": plan.anchor_name,
             "versions": {package: version(package) for package in PACKAGES},
             "stages": records,
+            "verdict": _verdict(records),
         }
         return stage.finish(
             ranks.from_writer(lambda: _conclude(folder, corpus, plan, results, functions))
@@ -79,14 +81,16 @@ def summary(results: dict[str, Any]) -> str:
 def _from_scratch(
     corpus: Corpus, plan: Plan, out: stages.Output, stage: Stage, vocabulary: SubwordVocabulary
 ) -> dict[str, Any]:
-    """Train base/, start/, anchor/ and the judges side by side, and then reward/ and policy/."""
+    """Train base/, start/, anchor/ and the judges side by side, and then the reward and agents."""
     assert plan.pretraining
-    # The judges leave finished checkpoints, which the reward stage picks up.
+    # The judges leave finished checkpoints, which the reward stage picks up. A saved reward
+    # holds them already.
     judges = [
         partial(
             _train_judge, name, corpus, vocabulary.proto, plan.reward, stage.workspace(name, row)
         )
         for row, name in enumerate(reversed(plan.reward.judges), 2)
+        if not (out.folder / "reward" / CONFIG).exists()
     ]
     records, base, *_ = workers.run_all(
         [
@@ -105,11 +109,31 @@ def _from_scratch(
         stage.workspace,
         encoder=plan.encoder,
     )
-    models = str(out.folder / plan.anchor_name), str(out.folder / "reward")
-    policy = stages.agent_stage(
-        corpus, plan.training, plan.agent, out.part("policy"), *models, plan.features
-    )
-    return {"base": base, **records, "reward": reward, "policy": policy}
+    return {"base": base, **records, "reward": reward, **_train_agents(corpus, plan, out)}
+
+
+def _train_agents(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
+    def train(name: str, start: str, config: TrainingConfig, agent: AgentConfig) -> dict[str, Any]:
+        models = str(out.folder / start), str(out.folder / "reward")
+        return stages.agent_stage(
+            corpus, config, agent, out.part(name), *models, plan.features, name
+        )
+
+    if not plan.polish:
+        return {"policy": train("policy", plan.anchor_name, plan.training, plan.agent)}
+    return {
+        "searched": train("searched", plan.anchor_name, plan.training, plan.agent),
+        "policy": train("policy", "searched", plan.polish, AgentConfig()),
+    }
+
+
+def _verdict(records: dict[str, Any]) -> str | None:
+    """Why an agent was stopped or discarded, if one was."""
+    if "searched" not in records:
+        return records["policy"].get("verdict")
+    agents = {"searched": "searched/", "policy": "policy/, whose anchor is searched/"}
+    said = [f"in {agents[name]}: {own}" for name in agents if (own := records[name]["verdict"])]
+    return "; ".join(said) or None
 
 
 def _train_start(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
@@ -152,5 +176,4 @@ def _conclude(
     results = results | {"probe": probed} | assessment.assess(folder, corpus, plan, reward)
     report.write_report(folder / "report.html", results)
     write_json(folder / "results.json", results)
-    shown = {key: results[key] for key in ("corpus", "scores", "gains")}
-    return shown | {"verdict": results["stages"]["policy"].get("verdict")}
+    return {key: results[key] for key in ("corpus", "scores", "gains", "verdict")}

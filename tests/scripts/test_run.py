@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from nmt_env import load_network, load_reward
 from nmt_env.rewards.folder import BUILT_IN
 from nmt_env.toolkit.models.folder import fingerprint
+from nmt_env.toolkit.training.optimiser import Optimiser
 
 SHORT = (
     "--pair en-de --pretrain-epochs 2 --reward-epochs 1 --reward-judge-epochs 1 --agent-epochs 2"
@@ -39,7 +40,7 @@ def record(folder):
 
 
 def test_the_agent_takes_over_from_the_anchor_which_is_no_worse_than_the_start(run):
-    anchor, policy = record(run / "anchor"), record(run / "policy")
+    anchor, policy = record(run / "anchor"), record(run / "searched")
     assert anchor["settings"]["model"] == fingerprint(run / "start")
     assert anchor["settings"]["pretraining"]["epochs"] == 6
     assert anchor["results"]["history"][0]["step"] == 0
@@ -47,6 +48,53 @@ def test_the_agent_takes_over_from_the_anchor_which_is_no_worse_than_the_start(r
     assert policy["settings"]["agent"]["kl"] == 1.2
     gains = json.loads((run / "results.json").read_text("utf-8"))["gains"]
     assert (gains[0]["system"], gains[0]["over"]) == ("policy, greedy", "anchor, greedy")
+
+
+def test_grpo_carries_on_from_the_first_agent(run):
+    settings = record(run / "policy")["settings"]
+    assert settings["model"] == fingerprint(run / "searched")
+    assert settings["training"]["algo"] == "grpo"
+    assert (settings["agent"]["kl"], settings["agent"]["references"]) == (0.05, 0)
+    gain = json.loads((run / "results.json").read_text("utf-8"))["gains"][-1]
+    assert (gain["system"], gain["over"]) == ("policy, greedy", "searched, greedy")
+
+
+def test_each_discarded_agent_is_named(cli, small_folder, tmp_path):
+    options = ["--data", small_folder, *SHORT.split(), "--doubt", 1000, "--evaluations", 1]
+    shown = cli("run", *options, "--out", tmp_path)
+    for text in (shown, (tmp_path / "report.html").read_text("utf-8")):
+        assert "in searched/: no policy beat" in text
+        assert "in policy/, whose anchor is searched/: no policy beat" in text
+    weights = [
+        (tmp_path / name / "model.safetensors").read_bytes() for name in ("anchor", "policy")
+    ]
+    assert weights[0] == weights[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "epochs"),
+    [
+        ("", 2),
+        ("--agent-epochs 0.5", 0.5),
+        ("--polish-epochs 3", 3),
+        ("--polish-epochs 0", None),
+        ("--algo expert-iteration", None),
+    ],
+)
+def test_grpo_follows_only_the_default_agent_unless_asked(cli, small_folder, options, epochs):
+    settings, times = planned(cli, "--data", small_folder, "--pair", "en-de", *options.split())
+    assert (settings["polish"] or {}).get("epochs") == epochs
+    assert ("searched" in times) == bool(epochs)
+
+
+def test_a_lost_report_is_made_again_without_training(
+    run, cli, small_folder, tmp_path, monkeypatch
+):
+    copy = shutil.copytree(run, tmp_path / "run")
+    (copy / "report.html").unlink()
+    monkeypatch.setattr(Optimiser, "step", lambda *_: pytest.fail("something was trained"))
+    cli("run", "--out", copy, "--data", small_folder, *SHORT.split())
+    assert (copy / "report.html").exists()
 
 
 def planned(cli, *options):
@@ -109,6 +157,7 @@ def test_results_say_how_they_were_made(run, cli, small_folder):
         ("base", "train/loss dev/bleu dev/chrf dev/length_ratio dev/samples/text_summary"),
         ("start", "train/loss dev/bleu"),
         ("anchor", "train/loss dev/bleu"),
+        ("searched", "train/kl train/entropy rollout/sample_reward dev/chrf weights/length"),
         ("adequacy", "train/loss dev/loss"),
         ("step_scores", "train/global_loss train/gold_survival dev/bleu"),
         (
