@@ -56,6 +56,14 @@ class Plan:
     def anchor_name(self) -> str:
         return "anchor" if self.anchor else "start"
 
+    @property
+    def agents(self) -> dict[str, tuple[str, TrainingConfig, AgentConfig]]:
+        """Each agent's folder, in order: the folder that it begins from, and its settings."""
+        first = (self.anchor_name, self.training, self.agent)
+        if not self.polish:
+            return {"policy": first}
+        return {"searched": first, "policy": ("searched", self.polish, AgentConfig())}
+
     def settings(self) -> dict[str, Any]:
         return asdict(self)
 

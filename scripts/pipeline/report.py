@@ -28,7 +28,7 @@ def write_report(path: Path, results: Mapping[str, Any]) -> None:
         for name, offset in offsets.items()
         if name in stages
     }
-    agents = {name: stages[name]["history"] for name in ("searched", "policy") if name in stages}
+    agents = {name: own["history"] for name, own in stages.items() if "stopped_early" in own}
     charts = {
         "Likelihood training: dev BLEU, greedy": _chart(pretrained, "step", "bleu", "updates"),
         "The agent: dev BLEU, greedy": _chart(agents, "step", "bleu", "tokens"),

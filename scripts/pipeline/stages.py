@@ -36,7 +36,7 @@ class Output:
     folder: Path
     overwrite: bool = False
     tensorboard: Path | None = None  # by default inside the folder
-    name: str = "pretraining"  # of a pretrained model's logs
+    name: str | None = None  # of its logs, if not the stage's own
     row: int = 0  # of the progress bar
 
     def part(self, name: str, row: int = 0) -> Output:
@@ -77,7 +77,7 @@ def pretrain_stage(
     ) as stage:
         if stage.results is not None:
             return stage.results
-        workspace = stage.workspace(out.name, out.row)
+        workspace = stage.workspace(out.name or "pretraining", out.row)
         best = pretrain(network, corpus, config, workspace, judge_start=bool(model))
         ranks.from_writer(lambda: save_network(network, out.folder))
         return stage.finish({"history": best.history, "best_step": best.step})
@@ -91,9 +91,8 @@ def agent_stage(
     model: str,
     reward: str,
     features: Sequence[str] = (),
-    name: str = "policy",
 ) -> dict[str, Any]:
-    """`reward` is a MODEL, a metric's name, or MODULE:FUNCTION. `name` is that of the logs."""
+    """`reward` is a MODEL, a metric's name, or MODULE:FUNCTION."""
     paid: Any = reward
     refit = None
     if ":" in reward and not Path(reward).exists():
@@ -116,7 +115,7 @@ def agent_stage(
             ]
             refitter = Refitter(paid, pairs, config.seed)
             refit = (refitter, refitter.pairs)
-        workspace = stage.workspace(name)
+        workspace = stage.workspace(out.name or "policy")
         trained = train_agent(env, corpus, config, agent, refit=refit, workspace=workspace)
 
         def save() -> None:

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from agents.config import AgentConfig, TrainingConfig
 from irl.config import RewardConfig
 from irl.judges import train_judge
 from irl.uses.probing import probe
@@ -58,7 +57,7 @@ def run(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
             "anchor": plan.anchor_name,
             "versions": {package: version(package) for package in PACKAGES},
             "stages": records,
-            "verdict": _verdict(records),
+            "verdict": _verdict(plan, records),
         }
         return stage.finish(
             ranks.from_writer(lambda: _conclude(folder, corpus, plan, results, functions))
@@ -113,26 +112,22 @@ def _from_scratch(
 
 
 def _train_agents(corpus: Corpus, plan: Plan, out: stages.Output) -> dict[str, Any]:
-    def train(name: str, start: str, config: TrainingConfig, agent: AgentConfig) -> dict[str, Any]:
-        models = str(out.folder / start), str(out.folder / "reward")
-        return stages.agent_stage(
-            corpus, config, agent, out.part(name), *models, plan.features, name
-        )
-
-    if not plan.polish:
-        return {"policy": train("policy", plan.anchor_name, plan.training, plan.agent)}
+    reward = str(out.folder / "reward")
     return {
-        "searched": train("searched", plan.anchor_name, plan.training, plan.agent),
-        "policy": train("policy", "searched", plan.polish, AgentConfig()),
+        name: stages.agent_stage(
+            corpus, config, agent, out.part(name), str(out.folder / anchor), reward, plan.features
+        )
+        for name, (anchor, config, agent) in plan.agents.items()
     }
 
 
-def _verdict(records: dict[str, Any]) -> str | None:
+def _verdict(plan: Plan, records: dict[str, Any]) -> str | None:
     """Why an agent was stopped or discarded, if one was."""
-    if "searched" not in records:
-        return records["policy"].get("verdict")
-    agents = {"searched": "searched/", "policy": "policy/, whose anchor is searched/"}
-    said = [f"in {agents[name]}: {own}" for name in agents if (own := records[name]["verdict"])]
+    said = [
+        f"in {name}/, whose anchor is {anchor}/: {verdict}" if plan.polish else verdict
+        for name, (anchor, *_) in plan.agents.items()
+        if (verdict := records[name].get("verdict"))
+    ]
     return "; ".join(said) or None
 
 
