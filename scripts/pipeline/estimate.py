@@ -27,7 +27,7 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
     }
     # The rest is counted in training passes over one pair.
     pairs, tested = len(corpus.train), sum(map(len, corpus.tests.values() or [corpus.dev]))
-    sources, epochs = len(corpus.mono or corpus.train), plan.training.epochs or 0
+    sources = len(corpus.mono or corpus.train)
     if plan.model:
         folds = (2 if pairs < 450 else 1) * pairs * (plan.start.epochs or 0)
         folds *= len(corpus.dev) < LEAST_DEV  # A larger dev set stands in for them.
@@ -36,15 +36,13 @@ def minutes(plan: Plan, corpus: Corpus) -> dict[str, float]:
         judges = len(plan.reward.judges) * (plan.reward.judge_epochs or 0)
         reward, search, update, report = (
             0.6 * judges * pairs + 60 * len(corpus.held_out),
-            8,
-            2.8,
+            7,
+            2.4,
             30,
         )
-    searches = plan.training.family == "search"
-    passes = search * min(1, epochs) + update * epochs if searches else 15 * epochs
     stages["reward"] = cost(plan.start, reward)
-    first = "searched" if plan.polish else "policy"
-    stages[first] = plan.training.minutes or cost(plan.start, sources * passes)
-    if polish := plan.polish:
-        stages["policy"] = polish.minutes or cost(plan.start, 15 * sources * (polish.epochs or 0))
+    for name, (_, config, _) in plan.agents.items():
+        epochs, searches = config.epochs or 0, config.family == "search"
+        passes = search * min(1, epochs) + update * epochs if searches else 12 * epochs
+        stages[name] = config.minutes or cost(plan.start, sources * passes)
     return stages | {"report": cost(plan.start, report * tested)}
