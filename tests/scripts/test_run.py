@@ -63,7 +63,7 @@ def test_each_discarded_agent_is_named(cli, small_folder, tmp_path):
     options = ["--data", small_folder, *SHORT.split(), "--doubt", 1000, "--evaluations", 1]
     shown = cli("run", *options, "--out", tmp_path)
     for text in (shown, (tmp_path / "report.html").read_text("utf-8")):
-        assert "in searched/, whose anchor is start/: no policy beat" in text
+        assert "in searched/, whose anchor is anchor/: no policy beat" in text
         assert "in policy/, whose anchor is searched/: no policy beat" in text
     weights = [
         (tmp_path / name / "model.safetensors").read_bytes() for name in ("anchor", "policy")
