@@ -36,12 +36,10 @@ def ablations(pool: Pool) -> Iterator[tuple[str, dict[str, float]]]:
     def fit(**changes: torch.Tensor) -> dict[str, float]:
         return maxent_weights([replace(pool, candidates=replace(whole, **changes))])
 
-    groups = {type(part).__name__: part.names for part in reward.parts}
-    groups |= {name: (name,) for name in reward.feature_names if name == "direction_agreement"}
-    for label, names in groups.items():
-        kept = torch.tensor([name not in names for name in reward.feature_names])
-        weights = fit(features=whole.features * kept) | dict.fromkeys(names, 0.0)
-        yield f"without {label}", weights
+    for part in reward.parts:
+        kept = torch.tensor([name not in part.names for name in reward.feature_names])
+        weights = fit(features=whole.features * kept) | dict.fromkeys(part.names, 0.0)
+        yield f"without {type(part).__name__}", weights
     # The pool lists each reference, then its corruptions, and then the samples.
     most = np.diff(np.flatnonzero(np.array([*pool.kinds, "reference"]) == "reference")).max()
     place = torch.arange(whole.valid.shape[1])

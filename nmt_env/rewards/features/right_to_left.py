@@ -2,24 +2,13 @@
 
 import numpy as np
 
-from nmt_env.rewards.features.base import Columns, Texts, by_word, sums, worst
+from nmt_env.rewards.features.base import Columns, Texts, by_word, worst
 from nmt_env.rewards.features.judge import Judge
 from nmt_env.toolkit.text.vocabulary import Tokens
 
 
 class RightToLeft(Judge):
-    """`direction_agreement` is -|log p(y | x) from the left - the same from the right|.
-
-    The chain rule makes the two equal for a true model. Each network is fooled by other faults, so
-    they part on a text that is unlike their training, such as one with a phrase cut out.
-    """
-
-    names = ("right_to_left", "direction_agreement")
-
-    def values(self, texts: Texts) -> Columns:
-        right = sums(self.log_probs(texts))
-        left = sums(texts.step_scores) if texts.steps else right
-        return {"right_to_left": right, "direction_agreement": -np.abs(left - right)}
+    names = ("right_to_left",)
 
     @staticmethod
     def order(tokens: Tokens) -> Tokens:

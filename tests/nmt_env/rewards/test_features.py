@@ -4,7 +4,6 @@ from nmt_env.rewards.features.base import Texts
 from nmt_env.rewards.features.guards import Guards
 from nmt_env.rewards.features.lexicon import Lexicon
 from nmt_env.rewards.features.right_to_left import RightToLeft
-from nmt_env.rewards.steps import StepScores
 from nmt_env.toolkit.search.paths import score_paths
 from nmt_env.toolkit.training.examples import encode_pairs
 
@@ -32,17 +31,6 @@ def test_each_surface_feature_marks_its_own_fault(target, faults):
 def test_right_to_left_reverses_all_but_the_end_token():
     assert RightToLeft.order([7, 8, 9, 2]) == [9, 8, 7, 2]
     assert RightToLeft.order([2]) == [2]
-
-
-def test_direction_agreement_is_the_gap_between_the_two_log_probabilities(reward):
-    # The left-to-right network stands in for the judge: it reads only palindromes alike both ways.
-    judge, targets = RightToLeft(reward.network), [GOOD, "Hund", ""]
-    values = judge.values(Texts([SOURCE] * 3, targets, StepScores(reward.network)))
-    source, path = reward.vocabulary.encode([SOURCE, GOOD])
-    left, right = score_paths(reward.network.scorer(), [source] * 2, [path, judge.order(path)])
-    assert left > right + 10
-    assert values["direction_agreement"] == pytest.approx([right - left, 0, 0], abs=1e-3)
-    assert not judge.values(Texts([SOURCE], [GOOD]))["direction_agreement"].any()
 
 
 def test_the_reward_is_linear_in_its_features_and_adequacy_reads_backwards(reward):
